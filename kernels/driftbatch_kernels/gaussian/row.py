@@ -14,6 +14,8 @@ from driftbatch_kernels.simd import Lanes, fma, load, scratch, splat, sqrt, stor
 #: The default dimension gets its own copy of the hot loop, unrolled and with its state in
 #: registers. The bits are the same.
 UNROLLED_DIM = 5
+#: Where a sum starts. Adding −0, unlike +0, changes nothing, so LLVM needs no register for it.
+EMPTY = -0.0
 
 Run = tuple[int, int, int]
 
@@ -64,7 +66,7 @@ def _heading(noise: Floats, at: int, i: int) -> Lanes:
 
 @inline
 def _isotropic_step(dim: int, lam: Floats, state: Floats, noise: Floats, at: int) -> Terms:
-    exo, pull, o = load(state, EXO, LANES), load(state, PULL, LANES), splat(0.0, LANES)
+    exo, pull, o = load(state, EXO, LANES), load(state, PULL, LANES), splat(EMPTY, LANES)
     dots: Terms = o, o, o, o, o, o, o
     for i in range(dim):
         seen = _peek(state, noise, at, i)
@@ -76,7 +78,7 @@ def _isotropic_step(dim: int, lam: Floats, state: Floats, noise: Floats, at: int
 
 @inline
 def _general_step(dim: int, lam: Floats, state: Floats, noise: Floats, at: int) -> Terms:
-    exo, pull, o = load(state, EXO, LANES), load(state, PULL, LANES), splat(0.0, LANES)
+    exo, pull, o = load(state, EXO, LANES), load(state, PULL, LANES), splat(EMPTY, LANES)
     terms: Terms = o, o, o, o, o, o, o, o, o, o
     for i in range(dim):
         seen = _peek(state, noise, at, i)
@@ -152,6 +154,7 @@ def _store_all(array: Floats, vectors: Terms) -> None:
 @inline
 def _steps(
     advance: Callable[..., Terms],
+    spread: int,
     dim: int,
     lam: Floats,
     state: Floats,
@@ -159,7 +162,10 @@ def _steps(
     noise: Floats,
     run: Run,
 ) -> None:
-    """The hot loop: row `run[0]`, over the tile's steps [run[1], run[2])."""
+    """The hot loop: row `run[0]`, over the tile's steps [run[1], run[2]).
+
+    `spread` is the total that SPREAD equals. If that is another, the loop has one fewer to carry.
+    """
     sums, stride = work.sums[run[0]], noise.shape[1]
     totals, at, last = _load_totals(sums), run[1] * stride, (run[2] - 1) * stride
     while True:
@@ -170,6 +176,7 @@ def _steps(
             break
         at += stride
     _store_all(sums, totals)
+    store(sums, step.SPREAD * LANES, totals[spread])
     store(sums, step.FINAL * LANES, terms[step.EXCESS])
     _store_all(work.record, step.recorded(terms))
 
@@ -184,13 +191,13 @@ def _copy_unrolled(source: Floats, target: Floats) -> None:
 def take_steps(walk: bool, model: Model, work: Work, noise: Floats, run: Run) -> None:
     lam, state = model.eigenvalues, work.state[run[0]]
     if walk:
-        _steps(_reflecting_step, len(lam), lam, state, work, noise, run)
+        _steps(_reflecting_step, step.EXCESS, len(lam), lam, state, work, noise, run)
     elif model.rotations.size:
-        _steps(_general_step, len(lam), lam, state, work, noise, run)
+        _steps(_general_step, step.SPREAD, len(lam), lam, state, work, noise, run)
     elif len(lam) == UNROLLED_DIM:
         held = scratch(UNROLLED_STATE)
         _copy_unrolled(state, held)
-        _steps(_isotropic_step, UNROLLED_DIM, lam, held, work, noise, run)
+        _steps(_isotropic_step, step.EXCESS, UNROLLED_DIM, lam, held, work, noise, run)
         _copy_unrolled(held, state)
     else:
-        _steps(_isotropic_step, len(lam), lam, state, work, noise, run)
+        _steps(_isotropic_step, step.EXCESS, len(lam), lam, state, work, noise, run)
