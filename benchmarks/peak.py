@@ -51,7 +51,8 @@ def peaks(rounds: int) -> dict[str, float]:
 def gaussian(horizon: int):
     seed, exo, pull = harness.grid(range(512), np.linspace(0, 0.016, 6), np.linspace(0, 0.02, 5))
     # For each coordinate: to observe, to move, and the inner products. Then the totals.
-    operations = DIM * (3 + 3 + 7) + 21
+    closed_loop, open_loop = DIM * (3 + 3 + 7) + 22, DIM * (3 + 2 + 6) + 19
+    operations = np.where(pull > 0, closed_loop, open_loop).mean()
     shared = model.build(horizon, DIM)
     return (
         operations,

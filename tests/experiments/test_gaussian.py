@@ -155,6 +155,17 @@ def test_bits_ignore_companions_order_and_lane(experiment, grid, params, size, s
         assert part.tobytes() == whole[name][chosen].tobytes(), name
 
 
+@pytest.mark.parametrize("params", [{}, {"draws": "numpy", "channels": CHANNELS, **BURSTS}])
+def test_the_open_loop_alone_has_the_bits_that_it_has_beside_feedback(params):
+    """A row with no pull in any lane takes a shorter step. The last budgets straddle overflow."""
+    for budget in [0.0, 1.0, 1e99, *np.logspace(152, 155, 40)]:
+        given = {"horizon": 150, "record_every": 7, "exo_budget": budget, **params}
+        alone, beside = (run(FEEDBACK, {"gamma": g}, **given) for g in ([0.0], [0.0, 0.1]))
+        assert (0 in alone.failures) == (0 in beside.failures)
+        for name, value in alone.values.items():
+            assert value.tobytes() == beside.values[name][:1].tobytes(), (budget, name)
+
+
 def test_recording_and_channels_change_no_other_bit():
     plain = run(FEEDBACK, SMALL, horizon=70).values
     watched = run(FEEDBACK, SMALL, horizon=70, record_every=3, channels=CHANNELS).values

@@ -24,7 +24,7 @@ class Columns(NamedTuple):
 
 def pack(keys: NDArray[np.uint64], lanes: int) -> Columns:
     """Columns for cells whose noise is the same where their keys are."""
-    order = np.argsort(keys)
+    order = np.argsort(keys, kind="stable")  # So that a grid's rows have one setting in all lanes.
     keys, cells = keys[order], len(keys)
     first = np.flatnonzero(np.concatenate([[True], keys[1:] != keys[:-1]]))
     count = np.diff(first, append=cells)

@@ -9,13 +9,15 @@ from driftbatch_kernels.gaussian.step import Terms
 from driftbatch_kernels.gaussian.tile import DRAWS, HEADING, NOISE, PAIR, RATE, SHARE
 from driftbatch_kernels.jit import inline, spliced
 from driftbatch_kernels.simd import F64_LANES as LANES
-from driftbatch_kernels.simd import Lanes, fma, load, scratch, splat, sqrt, store
+from driftbatch_kernels.simd import Lanes, all_lanes, fma, load, scratch, splat, sqrt, store
 
-#: The default dimension gets its own copy of the hot loop, unrolled and with its state in
-#: registers. The bits are the same.
+#: The default dimension gets its own copies of the hot loop, with feedback and without, unrolled
+#: and with their state in registers. The bits are the same.
 UNROLLED_DIM = 5
 #: Where a sum starts. Adding −0, unlike +0, changes nothing, so LLVM needs no register for it.
 EMPTY = -0.0
+#: With no pull and shorter steps than this, ‖μ‖² stays finite, so leaving it out changes no bit.
+TAME = 1e100
 
 Run = tuple[int, int, int]
 
@@ -74,6 +76,18 @@ def _isotropic_step(dim: int, lam: Floats, state: Floats, noise: Floats, at: int
         _keep(state, i, seen, seen[step.THETA] + move)
         dots = step.add_isotropic(dots, seen, move)
     return step.close_isotropic(dots)
+
+
+@inline
+def _open_loop_step(dim: int, lam: Floats, state: Floats, noise: Floats, at: int) -> Terms:
+    """`_isotropic_step` with no pull. It skips ‖μ‖², which the outputs multiply by the pull."""
+    exo, o = load(state, EXO, LANES), splat(EMPTY, LANES)
+    dots: Terms = o, o, o, o, o, o, o
+    for i in range(dim):
+        seen, move = _peek(state, noise, at, i), exo * _heading(noise, at, i)
+        _keep(state, i, seen, seen[step.THETA] + move)
+        dots = step.add_isotropic(dots, seen, move)
+    return step.close_isotropic((dots[0], dots[1], dots[2], dots[3], dots[4], o, dots[6]))
 
 
 @inline
@@ -182,9 +196,15 @@ def _steps(
 
 
 @inline
-def _copy_unrolled(source: Floats, target: Floats) -> None:
+def _unrolled_steps(
+    advance: Callable[..., Terms], lam: Floats, state: Floats, work: Work, noise: Floats, run: Run
+) -> None:
+    held = scratch(UNROLLED_STATE)
     for at in range(0, UNROLLED_STATE, LANES):
-        store(target, at, load(source, at, LANES))
+        store(held, at, load(state, at, LANES))
+    _steps(advance, step.EXCESS, UNROLLED_DIM, lam, held, work, noise, run)
+    for at in range(0, UNROLLED_STATE, LANES):
+        store(state, at, load(held, at, LANES))
 
 
 @spliced
@@ -194,10 +214,9 @@ def take_steps(walk: bool, model: Model, work: Work, noise: Floats, run: Run) ->
         _steps(_reflecting_step, step.EXCESS, len(lam), lam, state, work, noise, run)
     elif model.rotations.size:
         _steps(_general_step, step.SPREAD, len(lam), lam, state, work, noise, run)
-    elif len(lam) == UNROLLED_DIM:
-        held = scratch(UNROLLED_STATE)
-        _copy_unrolled(state, held)
-        _steps(_isotropic_step, step.EXCESS, UNROLLED_DIM, lam, held, work, noise, run)
-        _copy_unrolled(held, state)
-    else:
+    elif len(lam) != UNROLLED_DIM:
         _steps(_isotropic_step, step.EXCESS, len(lam), lam, state, work, noise, run)
+    elif all_lanes(load(state, PULL, LANES) == 0.0) and all_lanes(load(state, EXO, LANES) < TAME):
+        _unrolled_steps(_open_loop_step, lam, state, work, noise, run)
+    else:
+        _unrolled_steps(_isotropic_step, lam, state, work, noise, run)

@@ -88,7 +88,8 @@ def add_isotropic(dots: Terms, seen: Terms, move: Lanes) -> Terms:
 @inline
 def close_isotropic(dots: Terms) -> Terms:
     loss, lagged, excess, gap_move, theta_move, energy, move = dots
-    change, reference = fma(gap_move, 2.0, move), fma(theta_move, 2.0, move)
+    # Doubling by addition is exact, and spares the multipliers where the adders are separate.
+    change, reference = gap_move + gap_move + move, theta_move + theta_move + move
     return loss, lagged, excess, change, reference, energy, energy, move, excess, excess + change
 
 
@@ -133,4 +134,5 @@ def accumulate(totals: Terms, terms: Terms, rate: float, share: float) -> Terms:
 
 @inline
 def recorded(terms: Terms) -> Terms:
-    return terms[LOSS], terms[EXCESS], terms[CHANGE], terms[PULL], terms[MOVE]
+    pull = abs(terms[PULL])  # A step that skips this sum leaves −0.
+    return terms[LOSS], terms[EXCESS], terms[CHANGE], pull, terms[MOVE]

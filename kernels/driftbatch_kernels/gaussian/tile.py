@@ -37,6 +37,7 @@ class Noise(NamedTuple):
     tile: Floats  #: (STEPS, DRAWS + dim·PAIR)
     raw: Floats  #: (stream, dim, ROW); see `_slot`.
     rotated: Floats  #: As `raw`.
+    lengths: Floats  #: (SLOTS,): the length of each slot's direction.
     weights: Floats  #: (STEPS, LANES): the burst weights.
     counters: NDArray[np.uint64]  #: The seed, and the quad within a row, of each Philox lane.
     #: Given draws, (lane, stream, step, dim), and burst starts. Empty when Philox makes them.
@@ -53,6 +54,7 @@ def buffers(dim: int, streams: int, given_steps: int) -> Noise:
         aligned_zeros((STEPS, DRAWS + dim * PAIR)),
         raw,
         rotated,
+        aligned_zeros(SLOTS),
         weights,
         np.zeros((2, COUNTERS), np.uint64),
         np.zeros((LANES, 2, given_steps, dim)),
@@ -135,6 +137,16 @@ def _rotate(rotations: Floats, raw: Floats, out: Floats) -> None:
                 store(out, (stream, i, at), total)
 
 
+@spliced
+def _measure(directions: Floats, lengths: Floats) -> None:
+    for at in range(0, SLOTS, WIDE):
+        square = splat(0.0, WIDE)
+        for i in range(len(directions)):
+            direction = load(directions, (i, at), WIDE)
+            square = fma(direction, direction, square)
+        store(lengths, at, sqrt(square))
+
+
 @inline
 def _fetch(array: Floats, at: int, seeds: int) -> Lanes:
     return splat(load(array, at, 0.0), LANES) if seeds == 1 else load(array, at, LANES)
@@ -150,11 +162,7 @@ def _lay_out(noise: Noise, draws: Floats, seeds: int, first: int, steps: int) ->
         for i in range(dim):
             store(tile, at + i * PAIR + NOISE, _fetch(draws, observed + i * ROW, seeds))
         if len(draws) > DIRECTION:
-            square = splat(0.0, LANES)
-            for i in range(dim):
-                direction = _fetch(draws, heading + i * ROW, seeds)
-                square = fma(direction, direction, square)
-            factor = load(noise.weights, (first + s, 0), LANES) / sqrt(square)
+            factor = load(noise.weights, (first + s, 0), LANES) / _fetch(noise.lengths, slot, seeds)
             for i in range(dim):
                 direction = _fetch(draws, heading + i * ROW, seeds)
                 store(tile, at + i * PAIR + HEADING, factor * direction)
@@ -176,4 +184,6 @@ def fill(model: Model, noise: Noise, seeds: int, origin: int, start: int, steps:
         if model.rotations.size:
             _rotate(model.rotations, draws, noise.rotated)
             draws = noise.rotated
+        if len(draws) > DIRECTION:
+            _measure(draws[DIRECTION], noise.lengths)
         _lay_out(noise, draws, seeds, first, count)
