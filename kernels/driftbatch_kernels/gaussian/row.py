@@ -92,7 +92,7 @@ def _open_loop_step(dim: int, lam: Floats, state: Floats, noise: Floats, at: int
 
 @inline
 def _general_step(dim: int, lam: Floats, state: Floats, noise: Floats, at: int) -> Terms:
-    exo, pull, o = load(state, EXO, LANES), load(state, PULL, LANES), splat(EMPTY, LANES)
+    exo, pull, o = load(state, EXO, LANES), load(state, PULL, LANES), splat(0.0, LANES)
     terms: Terms = o, o, o, o, o, o, o, o, o, o
     for i in range(dim):
         seen = _peek(state, noise, at, i)
