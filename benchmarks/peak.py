@@ -2,7 +2,8 @@
 
 An operation is one arithmetic instruction on one lane, counted from the source. A multiply-add, a
 comparison, a division and a square root each count as one; random numbers, loads and stores count
-as none. The time is the kernel's alone, without a store.
+as none. The time is the kernel's alone, without a store. A core with separate adders can pass 100%,
+so the operations that need a multiplier are also counted alone.
 """
 
 import harness
@@ -16,7 +17,8 @@ from driftbatch_kernels.gaussian import cpu, model, runs  # noqa: E402
 from driftbatch_kernels.jit import kernel  # noqa: E402
 from driftbatch_kernels.simd import F32_LANES, F64_LANES, fma, load, store  # noqa: E402
 
-HEADER = ("Kernel", "Type", "Operations a step", "Time a step", "Peak, a ns", "Share of the peak")
+HEADER = ("Kernel", "Type", "Time a step", "Peak, a ns")
+HEADER += ("Operations a step", "Share of the peak", "Those that multiply", "Their share")
 DIM, FEATURES, HIDDEN, CELLS = 5, 64, 128, 30
 #: Three vectors of four registers: enough to hide the latency, and few enough for AVX2's sixteen.
 DOUBLES, SINGLES = 4 * F64_LANES, 4 * F32_LANES
@@ -48,11 +50,16 @@ def peaks(rounds: int) -> dict[str, float]:
     }
 
 
+def counts(operations: int, multiplying: int) -> np.ndarray:
+    return np.array([operations, multiplying])
+
+
 def gaussian(horizon: int):
     seed, exo, pull = harness.grid(range(512), np.linspace(0, 0.016, 6), np.linspace(0, 0.02, 5))
     # For each coordinate: to observe, to move, and the inner products. Then the totals.
-    closed_loop, open_loop = DIM * (3 + 3 + 7) + 22, DIM * (3 + 2 + 6) + 19
-    operations = np.where(pull > 0, closed_loop, open_loop).mean()
+    closed_loop = DIM * (counts(3, 1) + counts(3, 2) + counts(7, 7)) + counts(22, 2)
+    open_loop = DIM * (counts(3, 1) + counts(2, 1) + counts(6, 6)) + counts(19, 2)
+    operations = np.mean([closed_loop if each else open_loop for each in pull], axis=0)
     shared = model.build(horizon, DIM)
     return (
         operations,
@@ -66,7 +73,7 @@ def teacher_learner(horizon: int):
     batch = teacher_model.Runs(*harness.grid([0], [horizon], exo, gamma, [0.1]))
     fixed = teacher_model.make_teacher(DIM, FEATURES, 0.1, 123, 42)
     probes, risks = teacher_model.POLICY_POINTS, teacher_model.RISK_POINTS / 10
-    unit = DIM + 13  # A unit at a point: its input, 12 for tanh, and its weight.
+    unit = DIM + counts(12, 7) + 1  # A unit at a point: its input, tanh, and its weight.
     own = (probes * np.mean(batch.gamma > 0) + risks) * (HIDDEN * unit + 2 * FEATURES)
     of_the_seed = unit * (FEATURES * (probes + risks) + HIDDEN * risks)
     return (
@@ -78,7 +85,8 @@ def teacher_learner(horizon: int):
 
 def the_recursion(horizon: int):
     table = recursion.prepare(np.linspace(0.1, 3, 16_384), 0.0, 0.3, 0.8, 0.0, 1.0)
-    operations = 16 + 4 + 6  # Once σ(a) = 1: the exponential, the sigmoids and the move.
+    # Once σ(a) = 1: the exponential, the sigmoids and the move.
+    operations = counts(16, 11) + counts(4, 2) + counts(6, 5)
     return operations, table.shape[1] * horizon, lambda: recursion.run(table, [horizon])
 
 
@@ -92,10 +100,9 @@ def main() -> None:
     ):
         operations, steps, work = build(10 if tiny else horizon)
         step = nanoseconds(work) / steps
-        count, share = f"{float(f'{operations:.3g}'):,.0f}", operations / step / peak[kind]
-        rows.append(
-            [title, kind, count, harness.duration(step), f"{peak[kind]:.0f}", f"{share:.0%}"]
-        )
+        rows.append([title, kind, harness.duration(step), f"{peak[kind]:.0f}"])
+        for count in operations:
+            rows[-1] += [f"{float(f'{count:.3g}'):,.0f}", f"{count / step / peak[kind]:.0%}"]
     harness.print_table(HEADER, rows)
 
 
