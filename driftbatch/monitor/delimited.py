@@ -88,6 +88,8 @@ def _layout(connection: "DuckDBPyConnection", path: str, options: Options) -> La
 def _doubt(layout: Layout, options: Options) -> str | None:
     """Why DuckDB's reading may lose rows or split numbers, and the option that settles it."""
     names, kinds, skipped = list(layout["types"]), set(layout["types"].values()), layout["SkipRows"]
+    if options.skip_lines is None and names[0].startswith(("```", "~~~")):
+        return f"{shown(names[0])} opens a Markdown code block. Remove it, or give {SKIP}"
     if options.delimiter is None and len(names) == 1 and re.search(r"[,;|\t]", names[0]):
         return (
             f"{shown(names[0])} is read as one column, as happens when rows differ in their "

@@ -192,6 +192,14 @@ def test_missing_values_and_empty_or_short_windows(in_file, save):
     assert ds.attrs["skipped"] == {"none": "every value is missing"}
 
 
+@pytest.mark.parametrize("fence", ["```csv", "```", "~~~"])
+def test_a_table_pasted_with_its_markdown_fence(fence, frame, save):
+    path = save(f"{fence}\n{csv(frame)}{fence[:3]}\n")
+    with pytest.raises(InputError, match=r"Markdown code block.*skip_lines="):
+        measure(path, time="date", window="40D")
+    assert_right(measure(path, time="date", window="40D", skip_lines=1), frame)
+
+
 @pytest.mark.parametrize("row", ["1958-04", "1958-04-01,1,a,b", "  "])
 @pytest.mark.parametrize("line", [100, ROWS + 1])
 def test_a_malformed_row_is_dropped_and_counted(row, line, frame, save):
