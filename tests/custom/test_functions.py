@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -260,6 +261,8 @@ def test_labelled_arrays_and_changing_shapes(tmp_path):
 
 
 def test_a_batched_function_gets_blocks_and_loses_only_the_cells_at_fault():
+    # With a measured cost, the blocks would depend on how busy the machine is.
+    @driftbatch.declare(outputs=["y", "block"], seconds=1e-6)
     @driftbatch.batched(shared=["horizon"])
     def f(seed, x: float = 2.0, horizon: int = 1, cap: float = np.inf):
         assert cap.shape == x.shape
@@ -273,13 +276,30 @@ def test_a_batched_function_gets_blocks_and_loses_only_the_cells_at_fault():
         ds = driftbatch.sweep(f, {"seed": range(8), "horizon": [1, 3]}, workers=1)
     assert (ds.status.sel(seed=5, horizon=3), ds.status.sel(seed=6, horizon=1)) == (2, 2)
     assert ((ds.y == ds.seed * 2 * ds.horizon) | (ds.status == 2)).all()
-    assert ds.block.max() == 4
+    np.testing.assert_array_equal(ds.block.sel(horizon=1), [4, 4, 4, 4, 2, 2, np.nan, 1])
+    np.testing.assert_array_equal(ds.block.sel(horizon=3), [4, 4, 4, 4, 1, np.nan, 2, 2])
+
+
+def test_a_slow_batched_function_keeps_its_trial_cells_and_blames_the_right_one(tmp_path):
+    @driftbatch.batched
+    def f(x, log: str):
+        time.sleep(0.01)
+        if 5 in x:
+            raise ValueError("five")
+        with Path(log[0]).open("a") as file:
+            file.write("".join(map(str, x)))
+        return {"y": x * x, "pair": np.stack([x, -x], axis=1)}
+
+    with pytest.warns(IncompleteWarning, match="x=5: ValueError: five"):
+        ds = driftbatch.sweep(f, {"x": range(8)}, {"log": str(tmp_path / "log")}, workers=1)
+    done = np.where(np.arange(8) == 5, np.nan, np.arange(8))
+    np.testing.assert_array_equal(ds.y, done**2)
+    np.testing.assert_array_equal(ds.pair, np.outer(done, [1, -1]))
+    assert sorted((tmp_path / "log").read_text()) == list("0123467")
 
 
 def test_slow_cells_run_once_each_and_declared_ones_are_not_tried(tmp_path):
     def f(x: int, log: str):
-        import time
-
         time.sleep(0.01)
         with Path(log).open("a") as file:
             file.write(str(x))
