@@ -10,8 +10,10 @@ import pytest
 from scipy import stats
 from scipy.signal import lfilter
 
+import driftbatch
 from driftbatch.monitor.estimate import estimate
 from driftbatch.monitor.source import ArraySource
+from driftbatch.monitor.summary import summarise
 
 SCRIPT = Path(__file__).parents[2] / "benchmarks" / "calibration.py"
 
@@ -66,6 +68,16 @@ def test_p_values_are_uniform_even_in_the_wrong_family(channel, law, rows):
     for level in [0.01, 0.05, 0.5]:
         assert abs(np.mean(p < level) - level) < 4 * np.sqrt(1.5 * level * (1 - level) / p.size)
     assert result.rate < 0.15 * result.raw_rate
+
+
+@pytest.mark.parametrize("count", [4, 20])
+def test_one_still_column_in_twenty_is_not_called_noise(count):
+    columns = 400
+    x = np.random.default_rng(0).normal(size=(100 * count, columns))
+    found = summarise(driftbatch.measure(x, window=100))["columns"]
+    alarms = sum(column["verdict"] != "within noise" for column in found)
+    low, high = stats.binom(columns, 0.05).interval(0.999)
+    assert low <= alarms <= high
 
 
 def test_correlation_raises_the_floor_unless_rows_are_declared_independent():
