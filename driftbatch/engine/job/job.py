@@ -5,6 +5,7 @@ import math
 import typing
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Annotated, Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from numpy.typing import NDArray
 from pydantic import TypeAdapter, ValidationError
 
 from driftbatch.engine.job import axes, configs
-from driftbatch.engine.job.experiment import Dimension, Experiment, Grid, Output, Stored
+from driftbatch.engine.job.experiment import Dimension, Experiment, Grid, Output, Parameters, Stored
 from driftbatch.engine.job.labels import (
     CONFIG,
     as_array,
@@ -33,7 +34,7 @@ MAX_CORNERS = 1024
 ANY_WORD: dict[str, Any] = {"any_word": True}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Job:
     """Everything that decides a store's contents. Build one with `resolve`."""
 
@@ -160,10 +161,14 @@ def _check_names(experiment: Experiment, grid: Any, params: Any, keys: Mapping[s
         raise InputError(f"the grid has {len(grid)} axes; the limit is {MAX_AXES}.")
 
 
-def _checked_labels(experiment: Experiment, name: str, labels: Sequence[Any]) -> NDArray[Any]:
-    model = experiment.parameters
+@lru_cache(maxsize=MAX_AXES)  # Building one takes longer than a small grid's cells.
+def _labels_adapter(model: type[Parameters], name: str) -> TypeAdapter[list[Any]]:
     field = model.model_fields[name]
     kind: Any = Annotated[field.annotation, *field.metadata, None]
+    return TypeAdapter(list[kind], config=model.model_config)
+
+
+def _checked_labels(experiment: Experiment, name: str, labels: Sequence[Any]) -> NDArray[Any]:
     if isinstance(labels, range) and max(map(abs, (labels[0], labels[-1], labels.step))) >= 2**63:
         labels = list(labels)  # An int64 array would wrap round.
     sample = [labels[0], labels[-1]] if isinstance(labels, range) else list(labels)
@@ -171,7 +176,7 @@ def _checked_labels(experiment: Experiment, name: str, labels: Sequence[Any]) ->
         own = " The experiment has a parameter of that name." * (name == CONFIG)
         raise InputError(f'the labels of axis "{name}" must be single numbers or words.{own}')
     try:
-        adapter = TypeAdapter(list[kind], config=model.model_config)
+        adapter = _labels_adapter(experiment.parameters, name)
         checked = adapter.dump_python(adapter.validate_python(sample), mode="json")
     except ValidationError as error:
         raise InputError(_explain(error, name)) from None

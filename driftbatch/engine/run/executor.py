@@ -14,8 +14,8 @@ class Executor(Protocol):
     def workers(self) -> int:
         """How many blocks can run at once."""
 
-    def check_device(self, device: str) -> None:
-        """Raise `InputError` if it is already known that the workers lack this device."""
+    def check_device(self, device: str) -> str | None:
+        """The workers' hardware, if that is already known. `InputError` if they lack the device."""
 
     def needs_whole_chunks(self, store: Store) -> bool:
         """Whether two of its workers must never write to one chunk."""

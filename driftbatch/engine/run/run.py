@@ -16,7 +16,6 @@ from driftbatch.engine.run.worker import Tally, Work
 from driftbatch.engine.store import moving, restore, root
 from driftbatch.engine.store.behind import WriteBehind
 from driftbatch.engine.store.files.base import ROOT, Files
-from driftbatch.engine.store.files.memory import MemoryFiles
 from driftbatch.engine.store.manifest import FAILED
 from driftbatch.engine.store.store import Counts, Failure, Store
 from driftbatch.progress import Progress
@@ -102,19 +101,20 @@ def run(
 ) -> Summary:
     """Compute the job's pending cells, in rounds if it asks for precision."""
     check(job, files, device)
-    executor.check_device(device)
+    hardware = executor.check_device(device)
     announce(job)
     restored = recover(job, files)
-    summary = _rounds(
-        job, files, executor, Work(job.experiment, job.grid.fixed, retry_failed, device), progress
-    )
-    return replace(summary, restored=restored)
+    work = Work(job.experiment, job.grid.fixed, retry_failed, device)
+    return replace(_rounds(job, files, executor, work, hardware, progress), restored=restored)
 
 
-def _rounds(job: Job, files: Files, executor: Executor, work: Work, progress: bool) -> Summary:
+def _rounds(
+    job: Job, files: Files, executor: Executor, work: Work, hardware: str | None, progress: bool
+) -> Summary:
     computed = 0
     while True:
-        watch = _round(job, files, executor, work, progress)
+        store = Store(files, root.prepare(files, job, hardware))
+        watch = _round(job, store, executor, work, progress)
         computed += watch.total.done + watch.total.failed
         files.confirm()
         summary = summarise(job, store := Store(files), computed)
@@ -128,8 +128,7 @@ def _rounds(job: Job, files: Files, executor: Executor, work: Work, progress: bo
         job = outcome.next
 
 
-def _round(job: Job, files: Files, executor: Executor, work: Work, progress: bool) -> Watch:
-    store = Store(files, root.prepare(files, job))
+def _round(job: Job, store: Store, executor: Executor, work: Work, progress: bool) -> Watch:
     todo = plan.plan(
         job,
         store.manifest,
@@ -158,8 +157,7 @@ def _execute(
             writer.once_stored(partial(watch.report, tally))
 
         try:
-            on_disk = not isinstance(store.files, MemoryFiles)
-            executor.execute(work, writer if on_disk else store, blocks, report, watch.stop)
+            executor.execute(work, writer if store.files.lasts else store, blocks, report, watch.stop)
         finally:
             watch.stop.set()
 

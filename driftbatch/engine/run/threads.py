@@ -46,8 +46,8 @@ class _Daemons(Executor):
 class Threads:
     workers: int
 
-    def check_device(self, device: str) -> None:
-        hardware(device)
+    def check_device(self, device: str) -> str:
+        return hardware(device)
 
     def needs_whole_chunks(self, store: Store) -> bool:
         return False

@@ -62,6 +62,7 @@ class Array:
         """Which values of an output are the fill value."""
         return np.asarray(values.view("<u8") == BLANK if self.fill is None else values == self.fill)
 
+    @cached_property
     def metadata(self) -> dict[str, Any]:
         """The contents of its `zarr.json`."""
         layout: dict[str, Any] = {"name": "bytes"}
@@ -94,6 +95,8 @@ class Array:
 
         Other tools may have added fields and attributes.
         """
+        if found == self.metadata:
+            return self.shape
         if self.as_in(found) is None or not isinstance(shape := found.get("shape"), list):
             return None
         fits = len(shape) == len(self.shape) and all(
@@ -107,10 +110,9 @@ class Array:
         earlier = [("int64", False), ("bool", False), ("float64", False), ("float64", True)]
         for kind, widened in [(self.data_type, self.widened), *earlier * self.widened]:
             array = replace(self, data_type=kind, widened=widened) if self.widened else self
-            expected = array.metadata()
-            del expected["shape"]
+            expected = {name: x for name, x in array.metadata.items() if name != "shape"}
             undated = expected | {"attributes": dict(self.attributes)}  # As 0.1.0 wrote `units`.
-            if _holds(found, expected) or _holds(found, undated):
+            if found == array.metadata or _holds(found, expected) or _holds(found, undated):
                 return array
         return None
 

@@ -24,6 +24,9 @@ if TYPE_CHECKING:
 
 #: Up to this many, listing a variable's tasks is several times quicker than `from_array`.
 FEW_CHUNKS = 16
+KINDS = 16  #: Of chunk, by status and by the part that lies in the grid, that are kept in mind.
+
+State = tuple[NDArray[np.int8], NDArray[np.intp]]
 
 
 def open_dataset(
@@ -80,8 +83,9 @@ def _as_stored(store: Store, root: Root, lazy: bool, block: int) -> "xr.Dataset"
         if array.data_type == "string" and given.dtype == object and is_plain(without_none(given)):
             data = pd.Index(given, dtype=object)  # Left to itself, pandas turns None into NaN.
         coordinates[array.name] = (array.dims, data, root.attributes(array))
+    states = _States(store)
     for array in (*manifest.variables, manifest.status):
-        values = _Values(store, array, shapes[array.name])
+        values = _Values(states, array, shapes[array.name])
         data = values.lazily(block) if lazy else values[(slice(None),) * values.ndim]
         variables[array.name] = (array.dims, data, root.attributes(array))
     attributes = root.attributes()
@@ -90,11 +94,32 @@ def _as_stored(store: Store, root: Root, lazy: bool, block: int) -> "xr.Dataset"
     return xr.Dataset(variables, coordinates, attributes)
 
 
+class _States:
+    """Each chunk's status, and its done slots. Most chunks are alike, and are worked out once."""
+
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        self._known: dict[tuple[bytes | None, Index], State] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _States, (self.store,)
+
+    def __getitem__(self, chunk: Index) -> State:
+        store, array = self.store, self.store.manifest.status
+        sides = zip(array.shape, chunk, array.chunks, strict=True)
+        kind = store.stored_status(chunk), tuple(min(n, side - i * n) for side, i, n in sides)
+        if (state := self._known.get(kind)) is None:
+            status = store.status(chunk)
+            state = status.reshape(array.chunks), store.having(DONE, chunk, status)
+            self._known = {**self._known, kind: state} if len(self._known) < KINDS else {kind: state}
+        return state
+
+
 class _Values:
     """A variable or `status`, as an array that reads and checks the chunks that a slice needs."""
 
-    def __init__(self, store: Store, array: Array, shape: tuple[int, ...]) -> None:
-        self._store, self._array = store, array
+    def __init__(self, states: _States, array: Array, shape: tuple[int, ...]) -> None:
+        self._states, self._store, self._array = states, states.store, array
         self.shape, self.ndim, self.dtype = shape, len(shape), array.dtype
         self._missing = {"float64": np.nan, "string": ""}.get(array.data_type, array.fill)
 
@@ -125,23 +150,24 @@ class _Values:
         result = np.empty([len(places) for places in wanted], self.dtype)
         for box in itertools.product(*map(_runs, wanted, self._array.chunks)):
             index, inside, outside = zip(*box, strict=True) if box else ((), (), ())
-            result[outside] = self._chunk(index)[inside]
+            self._copy(index, inside, result[*outside, ...])
         return result.squeeze(tuple(i for i, p in enumerate(picked) if isinstance(p, int)))
 
-    def _chunk(self, index: Index) -> NDArray[Any]:
-        store, array = self._store, self._array
-        status = store.status(chunk := index[: len(store.manifest.axes)])
+    def _copy(self, index: Index, inside: tuple[slice, ...], out: NDArray[Any]) -> None:
+        """Fill `out` from a part of one chunk."""
+        store, array, grid = self._store, self._array, len(self._store.manifest.axes)
+        status, done = self._states[index[:grid]]
         if array.name == "status":
             store.files.confirm()
-            return status.reshape(array.chunks)
-        if not (done := store.having(DONE, chunk, status)).size:
-            return np.broadcast_to(np.array(self._missing, self.dtype), array.chunks)
-        rows = store.read(array, index, done)
-        # A killed worker may have left values without their status.
-        rows[status != DONE] = self._missing
-        if array.data_type == "string":
-            rows[array.unwritten(rows)] = ""
-        return rows.reshape(array.chunks)
+            out[...] = status[inside]
+        elif not done.size:
+            out[...] = self._missing
+        else:
+            out[...] = store.read(array, index, done).reshape(array.chunks)[inside]
+            if done.size < status.size:  # A killed worker may have left values but no status.
+                out[status[inside[:grid]] != DONE] = self._missing
+            if array.data_type == "string":
+                out[array.unwritten(out)] = ""
 
 
 def _runs(places: range, length: int) -> Iterator[tuple[int, slice, slice]]:

@@ -74,8 +74,8 @@ class Manifest:
     former: "Manifest | None" = None  #: While new axes are only planned: the store as it is.
 
     @classmethod
-    def for_job(cls, job: Job) -> "Manifest":
-        """The manifest of a new store."""
+    def for_job(cls, job: Job, *, lasts: bool = True) -> "Manifest":
+        """The manifest of a new store. One that `lasts` may be extended by later jobs."""
         fields = job.experiment.parameters.model_fields
         return cls(
             experiment=job.experiment.name,
@@ -87,7 +87,7 @@ class Manifest:
                 for name, value in job.grid.fixed.items()
                 if value is not None or fields[name].default is not None
             },
-            chunks=chunk_lengths(job),
+            chunks=chunk_lengths(job, grows=lasts or job.precision is not None),
             descriptions=_descriptions(job)
             | {dimension.name: dimension.description for dimension in job.dimensions},
             bounds={d.name: d.bounded_by for d in job.dimensions if d.bounded_by},

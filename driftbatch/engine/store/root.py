@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property, lru_cache, partial
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
@@ -37,6 +38,8 @@ SEALED = (
 FORMATS = range(1, FORMAT_VERSION + 1)
 _GROUP = {"zarr_format": 3, "node_type": "group"}
 _INLINE = {"kind": "inline", "must_understand": False}
+#: A run asks several times what store its job would create.
+_NEW = WeakKeyDictionary[Job, dict[bool, Manifest]]()
 
 
 class Root:
@@ -77,7 +80,7 @@ class Root:
     def read(cls, files: Files) -> "Root":
         return cls.parse(files.read(ROOT), files)
 
-    @property
+    @cached_property
     def published(self) -> dict[str, tuple[int, ...]]:
         """The shape that readers see for each array."""
         arrays = (self._document.get("consolidated_metadata") or {}).get("metadata", {})
@@ -137,7 +140,7 @@ class Root:
         document = dict(self._document)
         document["attributes"] = document["attributes"] | seal.sealed(manifest.attributes())
         if publish:
-            arrays = {array.name: array.metadata() for array in manifest.arrays}
+            arrays = {array.name: array.metadata for array in manifest.arrays}
             document["consolidated_metadata"] = {**_INLINE, "metadata": arrays}
             if keys := _keys(manifest):  # By this, xarray takes them for coordinates.
                 document["attributes"]["coordinates"] = " ".join(keys)
@@ -147,7 +150,12 @@ class Root:
 @lru_cache(maxsize=1)  # A run reads the same root many times over.
 def _sealed_root(stored: bytes | None) -> Root | None:
     attributes = checked_attributes(document := seal.parse(stored))
-    return None if attributes is None else Root(Manifest.from_attributes(attributes), document)
+    return None if attributes is None else Root(_manifest_of(**attributes), document)
+
+
+@lru_cache(maxsize=1)  # Publishing changes the root, but not this.
+def _manifest_of(**attributes: str | int) -> Manifest:
+    return Manifest.from_attributes(attributes)
 
 
 def _keys(manifest: Manifest) -> list[str]:
@@ -199,19 +207,25 @@ def existing(files: Files) -> Manifest | None:
 def intended(files: Files, job: Job) -> Manifest:
     """The manifest that running the job here would give. Refuses bad input; writes nothing."""
     if (manifest := existing(files)) is None:
-        return Manifest.for_job(job)
+        known = _NEW.setdefault(job, {})
+        if files.lasts not in known:
+            known[files.lasts] = Manifest.for_job(job, lasts=files.lasts)
+        return known[files.lasts]
     with naming(files):
         return manifest.extended(job)
 
 
-def prepare(files: Files, job: Job) -> Manifest:
-    """Create or extend the store so that it has a place for each of the job's cells."""
+def prepare(files: Files, job: Job, hardware: str | None = None) -> Manifest:
+    """Create or extend the store so that it has a place for each of the job's cells.
+
+    A new store names the `hardware` that is about to fill it, which spares a worker that write.
+    """
     fresh = intended(files, job)
     guard = claim(files)
 
     def commit(stored: bytes | None) -> bytes | None:
         if stored is None:
-            return Root(fresh).encode(fresh)
+            return Root(fresh).encode(replace(fresh, hardware=[hardware] if hardware else []))
         root = Root.parse(stored, files)
         with naming(files):
             grown = root.manifest.extended(job)
@@ -315,11 +329,12 @@ def _with_labels(array: Array, labels: NDArray[Any], stored: bytes | None) -> by
 
 
 def _with_shape(files: Files, array: Array, stored: bytes | None) -> bytes | None:
-    found = seal.parse(stored)
-    if stored is not None and array.shape_in(found) is None:
+    if stored is None:
+        return json.dumps(array.metadata).encode()
+    if array.shape_in(found := seal.parse(stored)) is None:
         # Either it is damaged, or another run has extended the store further.
         (array,) = (a for a in Root.read(files).manifest.arrays if a.name == array.name)
-    return None if array.shape_in(found) == array.shape else json.dumps(array.metadata()).encode()
+    return None if array.shape_in(found) == array.shape else json.dumps(array.metadata).encode()
 
 
 def amend(files: Files, change: Callable[[Manifest], dict[str, Any]]) -> Manifest:

@@ -170,7 +170,8 @@ class Store:
         self, array: Array, index: Index, values: NDArray[Any], slots: NDArray[np.intp]
     ) -> NDArray[np.intp]:
         """Those of some cells that reach into a chunk of a variable, yet are unwritten there."""
-        slots = slots[array.unwritten(self._rows(values)[slots, 0])]
+        unwritten = array.unwritten(self._rows(values)[:, 0])
+        slots = slots[unwritten[slots]] if unwritten.any() else slots[:0]
         manifest, grid = self.manifest, len(self.manifest.axes)
         for dimension, part in zip(array.dims[grid:], index[grid:], strict=True):
             if slots.size and (bound := manifest.bounds.get(dimension)) in manifest.varying:

@@ -25,6 +25,8 @@ class Files(ABC):
     location: str
     #: Once a store has been opened here: raises unless what it reads is still that store.
     guard: Callable[[Read], None] | None = None
+    #: Whether the store outlives its run, so that a later one may extend it.
+    lasts = True
 
     @abstractmethod
     def read(self, key: str) -> bytes | None:

@@ -60,10 +60,11 @@ class Folder:
 
     def read(self, key: str) -> bytes | None:
         try:
-            with open(key, "rb", buffering=0, opener=self._open) as file:
-                return file.read()
+            descriptor = self._open(key, os.O_RDONLY)
         except (FileNotFoundError, NotADirectoryError):
             return None
+        with open(descriptor, "rb", buffering=0) as file:
+            return file.read()
 
     def commit(self, stages: Sequence[Mapping[str, Change]]) -> None:
         """One attempt at `Files.commit`."""

@@ -10,7 +10,7 @@ from driftbatch.engine.store.files.base import ROOT, Change, Files
 class MemoryFiles(Files):
     """The store of a sweep that has no `out`. Another process receives only its root."""
 
-    location = "memory"
+    location, lasts = "memory", False
 
     def __init__(self, contents: dict[str, bytes] | None = None) -> None:
         self._contents, self._lock = contents or {}, threading.Lock()
