@@ -72,9 +72,10 @@ def pieces(job: Job, manifest: Manifest) -> Iterator[Piece]:
     for name, labels in manifest.selection(job).items():
         places = np.sort(positions(manifest.labels[name], labels))
         length = manifest.chunks[name]
-        starts = np.searchsorted(places, np.arange(length, len(manifest.labels[name]), length))
-        parts = np.split(np.remainder(places, length, out=places), starts)
-        segments.append([(chunk, part) for chunk, part in enumerate(parts) if part.size])
+        edges = places.searchsorted(np.arange(0, len(manifest.labels[name]) + length, length))
+        places %= length
+        spans = enumerate(itertools.pairwise(edges.tolist()))
+        segments.append([(chunk, places[start:end]) for chunk, (start, end) in spans if start < end])
     for box in itertools.product(*segments):
         yield Piece(tuple(chunk for chunk, _ in box), tuple(offsets for _, offsets in box))
 

@@ -277,7 +277,8 @@ def _manifest_in(stored: bytes | None) -> Manifest | None:
 def complete(files: Files) -> Manifest:
     """Publish all that the manifest has."""
     while not (root := Root.read(files)).is_complete:
-        changes = derived(files, root.manifest, root.published)
+        # These files are for other programs, which never see a store in memory.
+        changes = derived(files, root.manifest, root.published) if files.lasts else {}
         files.commit(changes, {ROOT: partial(_publish, files, root.manifest)})
     return root.manifest
 

@@ -185,12 +185,12 @@ class GaussianFeedback(Experiment):
         return found
 
     def cost(self, cells: Cells) -> np.ndarray:
-        dim = cells.column("dim").astype(float)
-        own, stream = 2 + 0.5 * dim, 1 + np.where(cells.column("draws") == "numpy", 21, 2) * dim
+        dim = cells["dim"]
+        own, stream = 2 + 0.5 * dim, 1 + (21 if cells["draws"] == "numpy" else 2) * dim
         if isinstance(cells.fixed.get("covariance"), list):
             own, stream = own + 0.6 * dim, stream + 0.06 * dim**2
         for k, _ in cells.fixed.get("channels") or ():
-            own += 2 + 0.2 * np.minimum(k, dim) * dim
+            own += 2 + 0.2 * min(k, dim) * dim
         streams = 2 if standard.exo_per_step(cells).any() else 1
         return common.cost(cells, own, streams * stream)
 

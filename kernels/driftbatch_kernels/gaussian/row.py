@@ -12,9 +12,12 @@ from driftbatch_kernels.gaussian.tile import DRAWS, HEADING, NOISE, PAIR, RATE, 
 from driftbatch_kernels.simd import F64_LANES as LANES
 from driftbatch_kernels.simd import Lanes, all_lanes, fma, load, scratch, splat, sqrt, store
 
-#: The default dimension gets its own copies of the hot loop, with feedback and without, unrolled
-#: and with their state in registers. The bits are the same.
+#: The default dimension gets its own copies of the hot loop, with feedback and without, unrolled.
+#: The bits are the same.
 UNROLLED_DIM = 5
+#: Sixteen registers cannot hold a row's state and totals. LLVM would spill each twice a step, so
+#: there they stay in their arrays.
+FEW_REGISTERS = LANES < 8
 #: Where a sum starts. Adding −0, unlike +0, changes nothing, so LLVM needs no register for it.
 EMPTY = -0.0
 #: With no pull and shorter steps than this, ‖μ‖² stays finite, so leaving it out changes no bit.
@@ -167,6 +170,19 @@ def _store_all(array: Floats, vectors: Terms) -> None:
 
 
 @inline
+def _add_in_place(
+    sums: Floats, spread: int, peak: Lanes, terms: Terms, rate: float, share: float
+) -> Terms:
+    """`step.accumulate` on `sums`. Stored, PEAK would take a masked store, which is slow."""
+    kept = _load_totals(sums)
+    totals = step.accumulate((*kept[: step.PEAK], peak, *kept[step.DRIFT :]), terms, rate, share)
+    for k in range(len(totals)):
+        if k != step.PEAK and (k != step.SPREAD or k == spread):
+            store(sums, k * LANES, totals[k])
+    return totals
+
+
+@inline
 def _steps(
     advance: Callable[..., Terms],
     spread: int,
@@ -186,7 +202,10 @@ def _steps(
     while True:
         terms = advance(dim, lam, state, noise, at)
         rate, share = load(noise, at + RATE, 0.0), load(noise, at + SHARE, 0.0)
-        totals = step.accumulate(totals, terms, rate, share)
+        if FEW_REGISTERS:
+            totals = _add_in_place(sums, spread, totals[step.PEAK], terms, rate, share)
+        else:
+            totals = step.accumulate(totals, terms, rate, share)
         if at == last:
             break
         at += stride
@@ -200,6 +219,8 @@ def _steps(
 def _unrolled_steps(
     advance: Callable[..., Terms], lam: Floats, state: Floats, work: Work, noise: Floats, run: Run
 ) -> None:
+    if FEW_REGISTERS:
+        return _steps(advance, step.EXCESS, UNROLLED_DIM, lam, state, work, noise, run)
     # The two copies are written out: with a helper, LLVM spills more in the hot loop, at 3% cost.
     held = scratch(UNROLLED_STATE)
     for at in range(0, UNROLLED_STATE, LANES):
