@@ -18,11 +18,12 @@ class Progress(ExitStack):
         super().__init__()
         self._logging, self._logged, self._bar = shown, time.monotonic(), None
         if shown:
-            from rich import progress
             from rich.console import Console
 
             console = Console(stderr=True)
             if console.is_terminal or console.is_jupyter:
+                from rich import progress
+
                 self._bar = progress.Progress(
                     progress.TextColumn("{task.description}", markup=False),
                     progress.BarColumn(),

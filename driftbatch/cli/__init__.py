@@ -25,6 +25,8 @@ from driftbatch.cli.verify import verify
 from driftbatch.system import refuse_windows
 
 INTERRUPTED = 130
+#: Between collections. At Python's 700, they take a tenth of the time of imports and of figures.
+YOUNG_OBJECTS = 100_000
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.command()(reproduce)
@@ -76,6 +78,7 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # Users' text need not fit the locale.
         encoding = "utf-8" if sys.stdout.encoding == "ascii" else None  # No locale was chosen.
         sys.stdout.reconfigure(encoding=encoding, errors="backslashreplace")
+    gc.set_threshold(YOUNG_OBJECTS)
     code = invoke(sys.argv[1:])
     if code == INTERRUPTED:
         resume = " Finished cells are stored; run the same command to resume."

@@ -75,7 +75,9 @@ def pieces(job: Job, manifest: Manifest) -> Iterator[Piece]:
         edges = places.searchsorted(np.arange(0, len(manifest.labels[name]) + length, length))
         places %= length
         spans = enumerate(itertools.pairwise(edges.tolist()))
-        segments.append([(chunk, places[start:end]) for chunk, (start, end) in spans if start < end])
+        segments.append(
+            [(chunk, places[start:end]) for chunk, (start, end) in spans if start < end]
+        )
     for box in itertools.product(*segments):
         yield Piece(tuple(chunk for chunk, _ in box), tuple(offsets for _, offsets in box))
 

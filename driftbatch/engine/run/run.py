@@ -157,7 +157,9 @@ def _execute(
             writer.once_stored(partial(watch.report, tally))
 
         try:
-            executor.execute(work, writer if store.files.lasts else store, blocks, report, watch.stop)
+            executor.execute(
+                work, writer if store.files.lasts else store, blocks, report, watch.stop
+            )
         finally:
             watch.stop.set()
 

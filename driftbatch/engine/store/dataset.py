@@ -111,7 +111,9 @@ class _States:
         if (state := self._known.get(kind)) is None:
             status = store.status(chunk)
             state = status.reshape(array.chunks), store.having(DONE, chunk, status)
-            self._known = {**self._known, kind: state} if len(self._known) < KINDS else {kind: state}
+            self._known = (
+                {**self._known, kind: state} if len(self._known) < KINDS else {kind: state}
+            )
         return state
 
 

@@ -5,17 +5,33 @@ Here a step is only lowered to LLVM's IR, and is optimised as a part of the kern
 """
 
 import gc
-from typing import Any
+from typing import Any, ClassVar
 
 from llvmlite import binding
 from numba import _dynfunc
-from numba.core import codegen, compiler, lowering, typed_passes
+from numba.core import codegen, compiler, config, lowering, typed_passes, types, untyped_passes
 from numba.core.compiler_machinery import register_pass
 
 CACHE_LINE = 64
+#: Passes for what no kernel has: array expressions, closures, `with`, Numba's own inlining,
+#: and variables whose references are counted.
+UNUSED = (
+    typed_passes.IRLegalization,
+    typed_passes.NopythonRewrites,
+    typed_passes.InlineOverloads,
+    untyped_passes.InlineClosureLikes,
+    untyped_passes.InlineInlinables,
+    untyped_passes.IRProcessing,
+    untyped_passes.LiteralPropagationSubPipelinePass,
+    untyped_passes.LiteralUnroll,
+    untyped_passes.MakeFunctionToJitFunction,
+    untyped_passes.WithLifting,
+)
 
 
 class _OneRoundLibrary(codegen.JITCodeLibrary):
+    unrolls = True
+
     def _optimize_functions(self, module: Any) -> None:
         """Only put variables in registers. The rest is done once all is linked."""
         module.data_layout = self._codegen._data_layout
@@ -26,8 +42,15 @@ class _OneRoundLibrary(codegen.JITCodeLibrary):
 
     def _optimize_final_module(self) -> None:
         """Numba's other round serves reference counts and the auto-vectoriser."""
-        passes, builder = self._codegen._module_pass_manager()
-        passes.run(self._final_module, builder)
+        tuning = binding.create_pipeline_tuning_options(config.OPT)
+        tuning.loop_vectorization = tuning.slp_vectorization = False
+        tuning.loop_unrolling = self.unrolls
+        builder = binding.create_pass_builder(self._codegen._tm, tuning)
+        builder.getModulePassManager().run(self._final_module, builder)
+
+
+class _RolledLibrary(_OneRoundLibrary):
+    unrolls = False
 
 
 class _StepLibrary(_OneRoundLibrary):
@@ -59,11 +82,18 @@ class _KernelLowering(typed_passes.NativeLowering):
 @register_pass(mutates_CFG=True, analysis_only=False)
 class _LongKernelLowering(_KernelLowering):
     _name = "driftbatch_long_kernel_lowering"
+    library = _OneRoundLibrary
 
     def run_pass(self, state: Any) -> Any:
-        state.library = _OneRoundLibrary(state.targetctx.codegen(), state.func_id.func_qualname)
+        state.library = self.library(state.targetctx.codegen(), state.func_id.func_qualname)
         state.library.enable_object_caching()
         return super().run_pass(state)
+
+
+@register_pass(mutates_CFG=True, analysis_only=False)
+class _WideKernelLowering(_LongKernelLowering):
+    _name = "driftbatch_wide_kernel_lowering"
+    library = _RolledLibrary
 
 
 @register_pass(mutates_CFG=True, analysis_only=False)
@@ -96,15 +126,35 @@ class _SharedStepLowering(_StepLowering):
     lowering_class = _ApartLower
 
 
+class _Typing:
+    """A typing context that works out each call once. Numba tries every template at each sight."""
+
+    _calls: ClassVar[dict[Any, Any]] = {}
+
+    def __init__(self, context: Any) -> None:
+        self._context = context
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._context, name)
+
+    def resolve_function_type(self, function: Any, args: Any, kws: Any) -> Any:
+        if kws or not all(isinstance(x, types.Type) for x in args):
+            return self._context.resolve_function_type(function, args, kws)
+        if (call := (function, *args)) not in self._calls:
+            self._calls[call] = self._context.resolve_function_type(function, args, kws)
+        return self._calls[call]
+
+
 class KernelCompiler(compiler.Compiler):
     lowering: type = _KernelLowering
 
     def define_pipelines(self) -> list[Any]:
+        self.state.typingctx = _Typing(self.state.typingctx)
         (pipeline,) = super().define_pipelines()
         pipeline.passes = [
             (self.lowering if step is typed_passes.NativeLowering else step, description)
             for step, description in pipeline.passes
-            if step is not typed_passes.NopythonRewrites  # For array expressions, which allocate.
+            if step not in UNUSED
         ]
         pipeline.finalize()
         return [pipeline]
@@ -122,6 +172,10 @@ class KernelCompiler(compiler.Compiler):
 
 class LongKernelCompiler(KernelCompiler):
     lowering = _LongKernelLowering
+
+
+class WideKernelCompiler(KernelCompiler):
+    lowering = _WideKernelLowering
 
 
 class StepCompiler(KernelCompiler):

@@ -17,6 +17,7 @@ from driftbatch_kernels.compile.compiler import (
     LongKernelCompiler,
     SharedStepCompiler,
     StepCompiler,
+    WideKernelCompiler,
 )
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -34,6 +35,11 @@ def kernel(function: Function) -> Function:
 def long_kernel(function: Function) -> Function:
     """As `kernel`, with one round of optimisation, for one whose vectors are all explicit."""
     return _entry(function, LongKernelCompiler)
+
+
+def wide_kernel(function: Function) -> Function:
+    """As `long_kernel`, without unrolling: for one whose vectors each fill several registers."""
+    return _entry(function, WideKernelCompiler)
 
 
 def _entry(function: Function, compiler: type) -> Function:

@@ -34,11 +34,13 @@ def _new_state(teacher: Teacher, hidden: int, runs: Runs) -> State:
 def _new_shared(teacher: Teacher, state: State) -> Shared:
     (count, rows, stride), features = state.network.shape, padded(teacher.features)
     dim = rows - EXTRA_ROWS
+    points = aligned_zeros((dim, TILE), f32)
     return Shared(
         active=np.zeros(count, np.int64),
         due=np.zeros(count, np.int64),
         frozen=aligned_zeros((rows, stride), f32),
-        points=aligned_zeros((dim, TILE), f32),
+        points=points,
+        flat_points=points.ravel(),
         phi=aligned_zeros((teacher.features, TILE), f32),
         observation=aligned_zeros(padded(dim + 1), f32),
         observed_phi=aligned_zeros(features, f32),

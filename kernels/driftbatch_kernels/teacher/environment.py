@@ -8,7 +8,7 @@ import math
 import numpy as np
 
 from driftbatch_kernels.compile.jit import called, inline
-from driftbatch_kernels.simd import Lanes, fma, lane_sum, load, splat, sqrt, store
+from driftbatch_kernels.simd import Lanes, fma, lane_sum, load, maximum, minimum, splat, sqrt, store
 from driftbatch_kernels.teacher import model
 from driftbatch_kernels.teacher.model import TILE, Doubles, Singles
 
@@ -21,7 +21,7 @@ POLICY_GAIN = 2.0  # k·C_pol in B.2: the policy move's length is this times γ.
 @inline
 def exo_share(draw: float, spent: float, horizon: int) -> float:
     """The draw, clipped to what earlier draws have left. In these units the budget is T."""
-    return min(draw, max(horizon - spent, 0.0))
+    return minimum(draw, maximum(horizon - spent, 0.0))
 
 
 @inline

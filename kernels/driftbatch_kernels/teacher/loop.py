@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from driftbatch_kernels.compile.jit import called, inline, long_kernel
+from driftbatch_kernels.compile.jit import called, inline, wide_kernel
 from driftbatch_kernels.maths.tanh import tanh
 from driftbatch_kernels.simd import lane_sum, load, store
 from driftbatch_kernels.teacher import model
@@ -75,6 +75,7 @@ class Shared(NamedTuple):
     due: Integers  #: Starts with those whose risks are wanted.
     frozen: Singles  #: The first network, f_1.
     points: Singles  #: Shape (dim, TILE).
+    flat_points: Singles  #: The same memory, as `fill_rows` is then compiled for one shape only.
     phi: Singles  #: Their features, of shape (features, TILE).
     observation: Singles  #: x, then ξ.
     observed_phi: Singles
@@ -119,9 +120,16 @@ def _select(
 
 @called
 def _draw_tile(
-    seed: int, stream: int, t: int, tile: int, layer: Singles, points: Singles, phi: Singles
+    seed: int,
+    stream: int,
+    t: int,
+    tile: int,
+    layer: Singles,
+    flat: Singles,
+    points: Singles,
+    phi: Singles,
 ) -> None:
-    fill_rows(seed, stream, t, tile * len(points), points)
+    fill_rows(seed, stream, t, tile * len(points), flat)
     for k in range(len(phi)):
         store(phi, (k, 0), tanh(unit_input(layer, k, points)))
 
@@ -144,7 +152,9 @@ def _probe(
             state.move[run, k] = 0
     points, phi = shared.points, shared.phi
     for tile in range(model.POLICY_POINTS // TILE if steered else 0):
-        _draw_tile(runs.seed[0], POLICY_STREAM, t, tile, teacher.layer, points, phi)
+        _draw_tile(
+            runs.seed[0], POLICY_STREAM, t, tile, teacher.layer, shared.flat_points, points, phi
+        )
         for run in active:
             if runs.gamma[run] > 0:
                 guess = predict_tile(state.network[run], hidden, points)
@@ -191,7 +201,7 @@ def _evaluate(
     for run in active:
         terms[run, model.RISK] = terms[run, model.PENALTY] = terms[run, model.REFERENCE] = 0
     for tile in range(model.RISK_POINTS // TILE):
-        _draw_tile(seed, RISK_STREAM, t, tile, teacher.layer, points, phi)
+        _draw_tile(seed, RISK_STREAM, t, tile, teacher.layer, shared.flat_points, points, phi)
         frozen = predict_tile(shared.frozen, hidden, points)
         for run in active:
             guess = predict_tile(state.network[run], hidden, points)
@@ -223,7 +233,7 @@ def _observe(t: int, seed: int, teacher: Teacher, shared: Shared) -> None:
     activate(teacher.layer, len(shared.points), shared.observation, shared.observed_phi)
 
 
-@long_kernel
+@wide_kernel
 def run_batch(
     hidden: int,
     eval_every: int,
@@ -239,7 +249,7 @@ def run_batch(
     _initialise(seed, hidden, shared.frozen)
     for run in range(len(runs.seed)):
         _copy(shared.frozen, state.network[run])
-        last = max(last, runs.horizon[run])
+        last = runs.horizon[run] if runs.horizon[run] > last else last
 
     for t in range(1, last + 1):
         draw = exo_draw(seed, t)
@@ -261,7 +271,7 @@ def run_batch(
 
         # f_t is scored on observation t + 1 before it learns from observation t.
         x, h = shared.observation, shared.activations
-        for ahead in range(int(evaluated), -1, -1):
+        for ahead in range(1 if evaluated else 0, -1, -1):
             _observe(t + ahead, seed, teacher, shared)
             for run in active:
                 error = _error(run, ahead, teacher.noise, state, shared)

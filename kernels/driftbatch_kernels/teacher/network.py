@@ -9,7 +9,7 @@ import numpy as np
 
 from driftbatch_kernels.compile.jit import called, inline
 from driftbatch_kernels.maths.tanh import SCALE, tanh, unscaled_tanh
-from driftbatch_kernels.simd import Lanes, fma, lane_sum, load, splat, sqrt, store
+from driftbatch_kernels.simd import Lanes, fma, lane_sum, load, minimum, splat, sqrt, store
 from driftbatch_kernels.teacher.model import TILE, Singles
 
 f32, f64 = np.float32, np.float64
@@ -28,7 +28,7 @@ def slope(outer: Lanes, h: Lanes) -> Lanes:
 def sgd_factor(error: float, gradient_square: float, learning_rate: float) -> float:
     """The multiple of ∇f that a clipped SGD step on error² adds, given ‖∇f‖²."""
     norm = 2 * abs(error) * sqrt(gradient_square)
-    return -2 * error * learning_rate * min(1.0, CLIP_NORM / (norm + CLIP_EPSILON))
+    return -2 * error * learning_rate * minimum(1.0, CLIP_NORM / (norm + CLIP_EPSILON))
 
 
 @inline
