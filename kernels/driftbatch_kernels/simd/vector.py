@@ -79,11 +79,12 @@ def call_llvm(builder: Any, name: str, *args: Any) -> Any:
 
 def address(context: Any, builder: Any, kinds: Sequence[Any], args: Sequence[Any], to: Any) -> Any:
     """A pointer, as type `to`, to `array[index]`; an integer index counts flat elements."""
-    array = context.make_array(kinds[0])(context, builder, args[0])
+    model = context.data_model_manager[kinds[0]]  # `make_array` would emit three times the code.
+    data, shape = (model.get(builder, args[0], field) for field in ("data", "shape"))
     if isinstance(kinds[1], types.BaseTuple):
         places = zip(cgutils.unpack_tuple(builder, args[1]), kinds[1], strict=True)
         offset = cgutils.intp_t(0)
-        for place, size in zip(places, cgutils.unpack_tuple(builder, array.shape), strict=True):
+        for place, size in zip(places, cgutils.unpack_tuple(builder, shape), strict=True):
             index = context.cast(builder, *place, types.intp)
             offset = builder.add(builder.mul(offset, size), index)
     else:
@@ -91,6 +92,6 @@ def address(context: Any, builder: Any, kinds: Sequence[Any], args: Sequence[Any
     if context.enable_boundscheck:
         for lane in (0, getattr(to, "width", 1) - 1):
             at = builder.add(offset, cgutils.intp_t(lane))
-            cgutils.do_boundscheck(context, builder, at, array.nitems)
-    pointer = builder.gep(array.data, [offset])
+            cgutils.do_boundscheck(context, builder, at, model.get(builder, args[0], "nitems"))
+    pointer = builder.gep(data, [offset])
     return builder.bitcast(pointer, context.get_value_type(to).as_pointer())

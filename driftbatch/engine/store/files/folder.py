@@ -6,7 +6,7 @@ writers that overlap, one finds either a changed file or its draft gone, and sta
 lock only saves wasted attempts, and it does no harm if another node cannot see it.
 """
 
-# ruff: noqa: PTH208
+# ruff: noqa: PTH123, PTH208
 
 import contextlib
 import errno
