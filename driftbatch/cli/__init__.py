@@ -26,7 +26,7 @@ from driftbatch.system import refuse_windows
 
 INTERRUPTED = 130
 #: Between collections. At Python's 700, they take a tenth of the time of imports and of figures.
-YOUNG_OBJECTS = 100_000
+YOUNG_OBJECTS = 20_000
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.command()(reproduce)

@@ -5,7 +5,9 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import matplotlib.style
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from driftbatch.pages import fonts
 
@@ -45,13 +47,18 @@ def files(
     """
     contents = {}
     with matplotlib.style.context(["default", STYLE]):
-        draw(figure := Figure(size, layout="constrained"))
+        layout = ConstrainedLayoutEngine()
+        FigureCanvasAgg(figure := Figure(size, layout=layout))  # It keeps the texts' sizes.
+        draw(figure)
         if any(font.suffix == ".otf" for font in fonts.cover(figure)) or draft:
             matplotlib.rcParams["pdf.fonttype"] = 3  # Type 42 can hold only TrueType outlines.
+        # Saving would lay it out too, but with a further pass over all that it holds.
+        figure.set_dpi(FORMATS["png"]["dpi"])
+        layout.execute(figure)
+        figure.set_layout_engine(None)
         for extension, options in formats.items():
             figure.savefig(buffer := io.BytesIO(), format=extension, **options)
             contents[extension] = buffer.getvalue()
-            figure.set_layout_engine(None)  # Laying it out again would take longer than saving it.
     return contents
 
 

@@ -6,7 +6,6 @@ The cells have the shape (seed, *points, label, *settings).
 import math
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -41,7 +40,7 @@ def at_choice(cells: Cells, chosen: Mask, tuned: int) -> Iterator[tuple[int, Flo
     settings = tuple(range(-tuned, 0))
     length = max(MOST_REPLICATES, SLAB_CELLS // math.prod(shape))
     for first in range(0, cells.seeds, length):
-        run = replace(cells, arrays=tuple(array[first : first + length] for array in cells.arrays))
+        run = cells.part(slice(first, first + length))
         picked = np.zeros((run.seeds, *shape))
         for (seeds, *box), (values, state) in run.slabs(SLAB_CELLS):
             values = np.where(sift([values], state, Counter()), values, np.nan)

@@ -25,11 +25,15 @@ VARIANCE, DRIFT = "the sampling variance", "the drift term"  # No axis can have 
 
 def cell_budget(dataset: xr.Dataset, alpha: float) -> xr.DataArray:
     """Each cell's C_T/T = d̄ + α·κ̄, lazily. NaN where the cell is not done."""
-    require(dataset, ("exo_rate", "policy_rate"))
-    budget = dataset["exo_rate"] + _constant("alpha", alpha) * dataset["policy_rate"]
+    budget = _budget(dataset, alpha)
     if "status" in dataset:
         budget = budget.where((dataset["status"] != PENDING) & (dataset["status"] != FAILED))
     return budget.drop_attrs(deep=False).assign_attrs(BUDGET).rename("budget_rate")
+
+
+def _budget(dataset: xr.Dataset, alpha: float) -> xr.DataArray:
+    require(dataset, ("exo_rate", "policy_rate"))
+    return dataset["exo_rate"] + _constant("alpha", alpha) * dataset["policy_rate"]
 
 
 def bound(
@@ -40,7 +44,7 @@ def bound(
 ) -> xr.Dataset:
     """The bound beside the gap, with what was left out in the attributes and no warning."""
     require(dataset, [GAP])
-    motion = cell_budget(dataset, alpha) + dataset.get("remainder", 0)
+    motion = _budget(dataset, alpha) + dataset.get("remainder", 0)
     if sigma is None:
         variance = _output(dataset, "loss_variance", "sigma, the loss's sub-Gaussian constant")
     else:

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,8 @@ from numpy.typing import NDArray
 from driftbatch.analysis.statistics import intervals
 from driftbatch.analysis.statistics.cells import clashes, in_words, parameter, require
 from driftbatch.analysis.statistics.regression import RESOLUTION, Moments
-from driftbatch.analysis.statistics.seeds import SLAB_CELLS, SeedMeans, seed_means
+from driftbatch.analysis.statistics.seeds import SLAB_CELLS, labelled_like
+from driftbatch.analysis.statistics.tiled import TiledMeans, tiled_means
 from driftbatch.errors import InputError
 from driftbatch_kernels.arrays import Floats
 
@@ -39,14 +41,14 @@ Mask = NDArray[np.bool_]
 class Design:
     """The plane's columns, then the response, standardised over the fitted points."""
 
-    means: SeedMeans
+    means: TiledMeans
     terms: tuple[str, ...]
     fixed: tuple[Floats, ...]  #: The columns that are the same for every seed.
     centre: Floats
     scale: Floats  #: Infinite for a constant column, which then drops out.
 
     @classmethod
-    def of(cls, means: SeedMeans, horizon: Floats, fitted: Mask) -> "Design":
+    def of(cls, means: TiledMeans, horizon: Floats, fitted: Mask) -> "Design":
         fixed = {"intercept": np.broadcast_to(1.0, len(horizon))}
         if len(np.unique(horizon[fitted])) > 1:
             fixed["sampling"] = horizon**-0.5
@@ -56,17 +58,20 @@ class Design:
         centre[0], scale[0] = 0, 1
         return cls(means, (*fixed, *RATES), tuple(fixed.values()), centre, scale)
 
-    def moments(self, where: Mask) -> Moments:
-        """The inner products over these points."""
-        points, n = np.flatnonzero(where), len(self.means.replicates)
-
-        def over(part: NDArray[np.intp]) -> Moments:
-            fixed = np.broadcast_to([c[part] for c in self.fixed], (n, len(self.fixed), len(part)))
-            columns = np.concatenate([fixed, self.means.replicates[:, :, part]], axis=1)
-            return Moments.of((columns - self.centre[:, None]) / self.scale[:, None])
-
-        first, *rest = np.array_split(points, 1 + 4 * n * len(points) // SLAB_CELLS)
-        return sum(map(over, rest), over(first))
+    def moments(self, *masks: Mask) -> list[Moments]:
+        """The inner products over each of these sets of points."""
+        n, k = self.means.replicates, len(self.centre)
+        totals = [Moments(np.zeros((n, k, n, k))) for _ in masks]
+        for points, replicates in self.means.tiles():
+            for i, mask in enumerate(masks):
+                own = np.flatnonzero(mask[points])
+                for part in np.array_split(own, 1 + 4 * n * len(own) // SLAB_CELLS):
+                    columns = np.empty((n, k, len(part)))
+                    columns[:, : len(self.fixed)] = [c[points[part]] for c in self.fixed]
+                    columns[:, len(self.fixed) :] = replicates[:, :, part]
+                    columns -= self.centre[:, None]
+                    totals[i] += Moments.of(np.divide(columns, self.scale[:, None], out=columns))
+        return totals
 
     def in_units(self, standardised: Floats) -> Floats:
         """Rows of coefficients, converted to the data's own units."""
@@ -92,13 +97,13 @@ def fit_budget(dataset: xr.Dataset, variable: str, holdout: int | None = None) -
         )
     if "horizon" in dataset.coords:
         parameter(dataset, "horizon")  # Refuses labels that have no T^−½.
-    means = seed_means(dataset.rename(clashes(dataset.coords, RESULTS)), (*RATES, variable))
+    means = tiled_means(dataset.rename(clashes(dataset.coords, RESULTS)), (*RATES, variable))
     horizon, fitted, held = _split(means, holdout)
     design = Design.of(_blanked(means) if means.infinite else means, horizon, fitted)
-    training, testing = design.moments(fitted), design.moments(held)
+    training, testing = design.moments(fitted, held)
 
     # The first row is the estimate. Each further row leaves one replicate out.
-    n = len(means.replicates)
+    n = means.replicates
     weights = np.full((1, n), 1 / n)
     if n > 1:
         weights = np.vstack([weights, intervals.jackknife_weights(n)])
@@ -134,17 +139,17 @@ def fit_budget(dataset: xr.Dataset, variable: str, holdout: int | None = None) -
         fit |= {name: value, f"{name}_low": lower, f"{name}_high": np.minimum(upper, 1)}
     for suffix, row in zip(("", "_low", "_high"), _with_ends(planes), strict=True):
         fit[f"coefficients{suffix}"] = ("term", row)
-    observed, (exo, policy, _) = means.summary(variable), means.values
+    (exo, policy, observed), on_grid = means.values, partial(labelled_like, means.counts)
     fit |= {
         "coefficient_resamples": (("resample", "term"), resamples),
-        "observed": observed["mean"].assign_attrs(dataset[variable].attrs),
-        "observed_low": observed["low"],
-        "observed_high": observed["high"],
-        "predicted": means.on_grid(predicted),
-        "budget": means.on_grid(exo + alpha * policy, long_name="Drift budget", symbol="C_T/T"),
-        "exo_rate": means.on_grid(exo),
-        "policy_rate": means.on_grid(policy),
-        "held_out": means.on_grid(held),
+        "observed": on_grid(observed).assign_attrs(dataset[variable].attrs),
+        "observed_low": on_grid(observed - means.margin),
+        "observed_high": on_grid(observed + means.margin),
+        "predicted": on_grid(predicted),
+        "budget": on_grid(exo + alpha * policy, long_name="Drift budget", symbol="C_T/T"),
+        "exo_rate": on_grid(exo),
+        "policy_rate": on_grid(policy),
+        "held_out": on_grid(held),
         "seeds": means.counts,
     }
     counts = {f"{kind}_cells": count for kind, count in means.left_out.items()}
@@ -152,13 +157,14 @@ def fit_budget(dataset: xr.Dataset, variable: str, holdout: int | None = None) -
     return xr.Dataset(fit, {"term": list(design.terms)}, attrs)
 
 
-def _blanked(means: SeedMeans) -> SeedMeans:
+def _blanked(means: TiledMeans) -> TiledMeans:
     """Zeros, to give a fit that will be declined its shape."""
-    values, replicates = np.zeros_like(means.values), np.zeros_like(means.replicates)
-    return replace(means, values=values, replicates=replicates)
+    zeros = np.zeros_like(means.values)
+    points, shape = np.arange(zeros.shape[1]), (means.replicates, *zeros.shape)
+    return replace(means, values=zeros, tiles=lambda: iter([(points, np.broadcast_to(0.0, shape))]))
 
 
-def _split(means: SeedMeans, holdout: int | None) -> tuple[Floats, Mask, Mask]:
+def _split(means: TiledMeans, holdout: int | None) -> tuple[Floats, Mask, Mask]:
     """Each point's horizon, and which points with data are fitted and held out."""
     counts = means.counts
     labels = counts.coords.get("horizon", xr.DataArray(1.0))

@@ -1,9 +1,11 @@
 """A Dataset's variables, lined up by seed and read a piece at a time."""
 
 import json
+import math
 from collections import Counter
 from collections.abc import Container, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any, Self
 
 import numpy as np
@@ -11,6 +13,7 @@ import xarray as xr
 from dask.array.core import normalize_chunks, slices_from_chunks
 from numpy.typing import NDArray
 
+from driftbatch.engine.store.dataset import source_of
 from driftbatch.errors import InputError, suggestion
 from driftbatch_kernels.arrays import Floats
 
@@ -21,13 +24,14 @@ Index = tuple[slice, ...]
 
 @dataclass(frozen=True)
 class Cells:
-    """Some variables and then the status, all of one shape, with the seeds first.
+    """A box of some variables and then of the status, read in one shape with the seeds first.
 
     A *point* is a place on the rest of the grid, further dimensions such as `step` included.
     """
 
     names: tuple[str, ...]
     arrays: tuple[xr.Variable, ...]
+    box: Mapping[Hashable, range]
     coords: xr.Coordinates  #: Those of the points.
     repeats: int  #: The number of values that a variable has in one cell.
 
@@ -54,42 +58,55 @@ class Cells:
             within = dataset["step"].variable <= dataset["horizon"].variable
             status = status.where(within | (status != DONE))
         order = dict.fromkeys(["seed", *(dim for dim in sizes if dim not in last), *last])
-        shape = {dim: sizes.get(dim, 1) for dim in order}
-        arrays = tuple(variable.set_dims(shape) for variable in (*variables, status))
+        box = {dim: range(sizes.get(dim, 1)) for dim in order}
         apart = [
             name
             for name, coord in dataset.coords.items()
-            if name == "seed" or not set(coord.dims) <= shape.keys() - {"seed"}
+            if name == "seed" or not set(coord.dims) <= box.keys() - {"seed"}
         ]
-        return cls(
-            tuple(names), arrays, dataset.coords.to_dataset().drop_vars(apart).coords, repeats
-        )
+        coords = dataset.coords.to_dataset().drop_vars(apart).coords
+        return cls(tuple(names), (*variables, status), box, coords, repeats)
 
     @property
     def seeds(self) -> int:
-        return self.arrays[0].shape[0]
+        return len(self.box["seed"])
 
     @property
     def dims(self) -> tuple[Hashable, ...]:
-        return self.arrays[0].dims[1:]
+        return tuple(self.box)[1:]
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return self.arrays[0].shape[1:]
+        return tuple(map(len, self.box.values()))[1:]
+
+    def part(self, *index: slice) -> Self:
+        """Cut along the seeds, and along the first of the further dimensions."""
+        cut = {dim: self.box[dim][where] for dim, where in zip(self.box, index, strict=False)}
+        return replace(self, box={**self.box, **cut}, coords=xr.Coordinates())
 
     def tiles(self, points: int, whole: int = 0) -> Iterator[tuple[Index, Self]]:
         """Parts with every seed and about so many points. The last `whole` dimensions are uncut."""
-        chunks, cut = self.arrays[0].chunks, len(self.shape) - whole
-        room = max(1, points // int(np.prod(self.shape[cut:])))
-        for index in _pieces(self.shape[:cut], room, chunks and chunks[1 : 1 + cut]):
-            arrays = tuple(array[:, *index] for array in self.arrays)
-            yield index, replace(self, arrays=arrays, coords=xr.Coordinates())
+        cut = len(self.shape) - whole
+        room = max(1, points // math.prod(self.shape[cut:]))
+        for index in self._pieces(self.dims[:cut], room):
+            yield index, self.part(slice(None), *index)
 
     def slabs(self, size: int) -> Iterator[tuple[Index, list[Floats]]]:
         """Load the arrays about so many values at a time."""
-        for index in _pieces(self.arrays[0].shape, size, self.arrays[0].chunks):
-            slab = xr.Dataset({i: array[index] for i, array in enumerate(self.arrays)}).compute()
-            yield index, [variable.values for variable in slab.variables.values()]
+        for index in self._pieces(tuple(self.box), size):
+            box = {dim: self.box[dim][where] for dim, where in zip(self.box, index, strict=True)}
+            parts: dict[Hashable, xr.Variable] = {
+                i: _within(array, box) for i, array in enumerate(self.arrays)
+            }
+            if lazy := {i: part for i, part in parts.items() if part.chunks}:
+                parts |= xr.Dataset(lazy).compute().variables  # At once, as they may share tasks.
+            shape = {dim: len(places) for dim, places in box.items()}
+            yield index, [part.set_dims(shape).values for part in parts.values()]
+
+    def _pieces(self, dims: tuple[Hashable, ...], size: int) -> list[Index]:
+        shape, edges = tuple(len(self.box[dim]) for dim in dims), self.arrays[0].chunksizes
+        longest = (min(n, max(edges.get(dim, [n]))) for dim, n in zip(dims, shape, strict=True))
+        return _boxes(shape, size, tuple(longest) if edges else None)
 
     def tally(self, values: Mapping[str, int]) -> dict[str, int]:
         """Counts of values that were left out, with those of unfinished cells as whole cells."""
@@ -103,7 +120,8 @@ class Cells:
 
 def sift(columns: Sequence[Floats], state: Floats, left_out: Counter[str]) -> NDArray[np.bool_]:
     """Which cells of a slab are done, and NaN in no column. It counts the rest, and infinities."""
-    if (state == DONE).all() and all(np.isfinite(column).all() for column in columns):
+    unrepeated = state[*(slice(None if stride else 1) for stride in state.strides)]
+    if (unrepeated == DONE).all() and all(np.isfinite(column).all() for column in columns):
         return np.ones(state.shape, bool)
     # After `.mean("seed")` a status may lie between two states. After `.where` it may be NaN.
     done = np.isfinite(state) & (state != PENDING) & (state != FAILED)
@@ -173,7 +191,15 @@ def clashes(axes: Iterable[Hashable], results: Container[Hashable]) -> dict[Hash
     return {name: f"{name}_" for name in axes if name in results}
 
 
-def _pieces(shape: tuple[int, ...], size: int, chunks: Any) -> list[Index]:
+def _within(array: xr.Variable, box: Mapping[Hashable, range]) -> xr.Variable:
+    """A part, perhaps lazy. A store's own variable is read directly, in half of Dask's time."""
+    index = tuple(slice(box[dim].start, box[dim].stop) for dim in array.dims)
+    stored = source_of(array.data) if array.chunks else None
+    return array[index] if stored is None else xr.Variable(array.dims, stored[index])
+
+
+@lru_cache(maxsize=16)
+def _boxes(shape: tuple[int, ...], size: int, chunks: tuple[int, ...] | None) -> list[Index]:
     """Boxes of about this size that fill the shape, along the chunks' edges if there are any."""
     if not shape:
         return [()]

@@ -42,13 +42,12 @@ class SeedMeans:
     values: Floats
     replicates: Floats
     contributing: NDArray[np.int64]  #: The number of replicates that have a cell at each point.
+    present: NDArray[np.bool_]  #: Which of the replicates that were dealt have any cell.
     left_out: dict[str, int]  #: The number of cells that are pending, failed and undefined.
     infinite: int  #: The number of cells with an infinite value. They are in the means.
 
-    def on_grid(self, values: NDArray[np.generic], **attrs: str) -> xr.DataArray:
-        """Label one value for each point."""
-        shaped = values.reshape(self.counts.shape)
-        return xr.DataArray(shaped, self.counts.coords, self.counts.dims, attrs=attrs)
+    def on_grid(self, values: NDArray[np.generic]) -> xr.DataArray:
+        return labelled_like(self.counts, values)
 
     def margin(self, gradient: Mapping[str, Floats | float]) -> Floats:
         """Half the width of the interval of a function of each point's means, to first order."""
@@ -81,43 +80,61 @@ class SeedMeans:
         return value, value - margin, value + margin
 
 
+def labelled_like(grid: xr.DataArray, values: NDArray[np.generic], **attrs: str) -> xr.DataArray:
+    """Label one value for each point."""
+    return xr.DataArray(values.reshape(grid.shape), grid.coords, grid.dims, attrs=attrs)
+
+
 def seed_means(dataset: xr.Dataset, names: Sequence[str]) -> SeedMeans:
     """Average over the seeds whose cell is done, and not NaN in any of these variables."""
     cells = Cells.of(dataset, names)
-    points = math.prod(cells.shape)
-    means = average(cells, min(MOST_REPLICATES, max(FEWEST_REPLICATES, REPLICATE_CELLS // points)))
+    means = average(cells, replicates_for(cells))
     if not means.counts.any():
         raise cells.empty()
     return replace(means, left_out=cells.tally(means.left_out))
 
 
+def replicates_for(cells: Cells) -> int:
+    """How many a statistic of the whole grid gets."""
+    room = REPLICATE_CELLS // math.prod(cells.shape)
+    return min(cells.seeds, MOST_REPLICATES, max(FEWEST_REPLICATES, room))
+
+
 @np.errstate(invalid="ignore")  # Infinite values have no spread, and inf − inf no sum.
-def average(cells: Cells, replicates: int) -> SeedMeans:
-    """The means of these cells, of which none need be usable. `left_out` counts their values."""
+def average(cells: Cells, replicates: int, kept: NDArray[np.bool_] | None = None) -> SeedMeans:
+    """The means of these cells, of which none need be usable. `left_out` counts their values.
+
+    The replicates that are `kept` are by default those that are present.
+    """
     n, names, shape = min(cells.seeds, replicates), cells.names, cells.shape
     sums, counts = np.zeros((n, len(names), *shape)), np.zeros((n, *shape), np.int32)
     left_out = Counter(pending=0, failed=0, undefined=0, infinite=0)
     for (rows, *points), (*columns, state) in cells.slabs(SLAB_CELLS):
         usable = sift(columns, state, left_out)
-        if not usable.all():
+        if usable.all():  # One count then serves all the points.
+            usable = usable[:, *[slice(1)] * len(shape)]
+        else:
             columns = [np.where(usable, column, 0.0) for column in columns]
         for i, column in enumerate(columns):
             deal(column, rows.start, sums[:, i][:, *points])
         deal(usable, rows.start, counts[:, *points])
 
     sums, counts = sums.reshape(n, len(names), -1), counts.reshape(n, -1)
-    if (present := counts.any(axis=1)).any() and not present.all():
-        sums, counts = sums[present], counts[present]
+    present = np.asarray(counts.any(axis=1))
+    if (kept := present if kept is None else kept).any() and not kept.all():
+        sums, counts = sums[kept], counts[kept]
     total = counts.sum(axis=0)
     divisor = np.where(total > 0, total, np.nan)
     mean = sums.sum(axis=0)
     mean /= divisor
-    for replicate_sums, count in zip(sums, counts, strict=True):  # In place: this may be large.
+    # One seed in each replicate and none missing: the sums are the replicates already.
+    uneven = cells.seeds > len(sums) or total.min() < len(sums)
+    for replicate_sums, count in zip(sums, counts, strict=True) if uneven else ():
         for row, centre in zip(replicate_sums, mean, strict=True):
-            row[:] = centre + (row - count * centre) * len(sums) / divisor
+            row[:] = centre + (row - count * centre) * len(sums) / divisor  # In place.
     labelled = xr.DataArray(total.reshape(shape), cells.coords, cells.dims)
     contributing, infinite = (counts > 0).sum(axis=0), left_out.pop("infinite")
-    return SeedMeans(names, labelled, mean, sums, contributing, dict(left_out), infinite)
+    return SeedMeans(names, labelled, mean, sums, contributing, present, dict(left_out), infinite)
 
 
 def deal(rows: NDArray[np.generic], first: int, totals: NDArray[Any]) -> None:
@@ -126,7 +143,7 @@ def deal(rows: NDArray[np.generic], first: int, totals: NDArray[Any]) -> None:
     head = min(-first % n, len(rows))
     rounds, tail = divmod(len(rows) - head, n)
     totals[first % n :][:head] += rows[:head]
-    middle = rows[head : head + rounds * n].reshape(rounds, *totals.shape)
+    middle = rows[head : head + rounds * n].reshape(rounds, n, *rows.shape[1:])
     if rounds:
         totals += middle[0] if rounds == 1 else middle.sum(axis=0, dtype=totals.dtype)
     totals[:tail] += rows[len(rows) - tail :]

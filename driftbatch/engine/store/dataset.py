@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 FEW_CHUNKS = 16
 KINDS = 16  #: Of chunk, by status and by the part that lies in the grid, that are kept in mind.
 
+Run = tuple[int, slice, slice]
 State = tuple[NDArray[np.int8], NDArray[np.intp]]
 
 
@@ -55,6 +56,12 @@ def open_dataset(
     if job is not None and tuple(job.grid.axes) != manifest.axes:
         ds = ds.transpose(*job.grid.axes, ...)
     return ds
+
+
+def source_of(lazy: Any) -> "_Values | None":
+    """What a Dask array slices, if it is a whole variable of many chunks that has not changed."""
+    layers, key = getattr(lazy.__dask_graph__(), "layers", {}), f"original-{lazy.name}"
+    return found if isinstance(found := layers.get(key, {}).get(key), _Values) else None
 
 
 def _at_one_moment(files: Files) -> tuple[Root, Store]:
@@ -150,9 +157,13 @@ class _Values:
         picked = [range(length)[part] for part, length in zip(key, self.shape, strict=True)]
         wanted = [range(p, p + 1) if isinstance(p, int) else p for p in picked]
         result = np.empty([len(places) for places in wanted], self.dtype)
-        for box in itertools.product(*map(_runs, wanted, self._array.chunks)):
+
+        def fill(box: tuple[Run, ...]) -> None:
             index, inside, outside = zip(*box, strict=True) if box else ((), (), ())
             self._copy(index, inside, result[*outside, ...])
+
+        boxes = list(itertools.product(*map(_runs, wanted, self._array.chunks)))
+        list((self._store.files.map if len(boxes) > 1 else map)(fill, boxes))
         return result.squeeze(tuple(i for i, p in enumerate(picked) if isinstance(p, int)))
 
     def _copy(self, index: Index, inside: tuple[slice, ...], out: NDArray[Any]) -> None:
@@ -172,7 +183,7 @@ class _Values:
                 out[array.unwritten(out)] = ""
 
 
-def _runs(places: range, length: int) -> Iterator[tuple[int, slice, slice]]:
+def _runs(places: range, length: int) -> Iterator[Run]:
     """Each chunk that has some of these places: which of its own they are, and where they go."""
     start, step = 0, places.step
     while rest := places[start:]:
