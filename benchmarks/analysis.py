@@ -23,7 +23,8 @@ CALLS = (
     'compare("trajectory_risk", "horizon", tune="gamma")',
 )
 #: Seeds, and the labels of each of two axes. There are four horizons.
-SHAPES, TINY = ((1000, 50), (10, 500)), ((3, 2),)
+SHAPES, TINY = ((100, 50), (1000, 50), (10, 500)), ((3, 2),)
+FEWER = 10**6  #: A store of so many cells gets only a report, to show how its memory grows.
 JOB = """
 experiment = "gaussian_feedback"
 [grid]
@@ -41,6 +42,7 @@ def rows(seeds: int, side: int, tiny: bool) -> Iterator[list[str]]:
         harness.run_measured([sys.executable, "-m", "driftbatch", "run", job, "--out", store])
         opened = f"import driftbatch; driftbatch.open({str(store)!r})"
         commands = {f"`{call}`": ["-c", f"{opened}.drift.{call}"] for call in CALLS}
+        commands = commands if seeds * side**2 * 4 > FEWER or tiny else {}
         commands["`driftbatch report`"] = ["-m", "driftbatch", "report", store, "--out", page]
         for title, arguments in list(commands.items())[: 1 if tiny else None]:
             seconds, peak, _ = harness.run_measured([sys.executable, *arguments])

@@ -9,11 +9,10 @@ The peers need the `bench` and `torch` extras.
 
 import math
 import os
-from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from support import harness
-from support.harness import duration, ratio
+from support.harness import best, duration, ratio
 
 if TYPE_CHECKING:
     from support.workloads import Workload
@@ -27,11 +26,6 @@ AVX2 = {
     "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma",
     "XLA_FLAGS": "--xla_cpu_max_isa=AVX2",
 }
-
-
-def best(trials: Iterable[tuple[float, float]]) -> tuple[float, float]:
-    """The least CPU time and the least wall time."""
-    return tuple(map(min, zip(*trials, strict=True)))
 
 
 def measure(workload: "Workload", *, loop: bool, tiny: bool) -> list[str]:

@@ -11,7 +11,8 @@ from driftbatch.engine.store import root
 from driftbatch.engine.store.dataset import open_dataset
 from driftbatch.engine.store.files import locate
 from driftbatch.engine.store.files.memory import MemoryFiles
-from driftbatch.engine.store.store import Counts, Failure, Store
+from driftbatch.engine.store.outcomes import Counts, Failure
+from driftbatch.engine.store.store import Store
 from driftbatch.errors import IncompleteWarning, InputError
 from driftbatch.jobs import Location, executor_for, find, resolved
 from driftbatch.monitor.output.store import is_measurement, open_measurement

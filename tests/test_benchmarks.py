@@ -27,6 +27,10 @@ def test_speed():
     assert re.fullmatch(r"[\d,.]+×", rows[0]["Against the loop"])
 
 
+def test_small():
+    assert [row["CPU time"].endswith(" ms") for row in table("small.py")] == [True] * 3
+
+
 def test_peak():
     assert [row["Type"] for row in table("peak.py")] == ["float64", "float32", "float64"]
 

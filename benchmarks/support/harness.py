@@ -56,6 +56,11 @@ def median_time(work: Callable[[Path], object], repeats: int) -> Seconds:
     return Seconds(*map(statistics.median, zip(*timings, strict=True)))
 
 
+def best(trials: Iterable[tuple[float, float]]) -> Seconds:
+    """The least CPU time and the least wall time."""
+    return Seconds(*map(min, zip(*trials, strict=True)))
+
+
 def run_measured(command: Sequence[object], **environment: str) -> tuple[Seconds, float, str]:
     """A command's times, the peak resident memory of its largest process in MiB, and its output."""
     start, words = time.perf_counter(), list(map(str, command))

@@ -39,9 +39,9 @@ class Workload:
         grid = {name: labels[:2] for name, labels in self.grid.items()}
         return replace(self, grid=grid | {"horizon": [20]})
 
-    def sweep(self, folder: Path) -> None:
+    def sweep(self, folder: Path | None) -> None:
         warnings.simplefilter("error", driftbatch.IncompleteWarning)  # A failed run is not fast.
-        out = folder / "run.zarr"
+        out = folder and folder / "run.zarr"
         driftbatch.sweep(self.experiment, self.grid, self.params, out, workers=1, progress=False)
 
 
@@ -95,7 +95,7 @@ SHAPES = [
 ]
 GROWTH = [
     *(gaussian(f"Horizon {horizon:,}", 1024, horizon) for horizon in (200, 2000, 20_000)),
-    *(gaussian(f"{seeds:,} seeds", seeds, 2000) for seeds in (16, 256, 4096)),
+    *(gaussian(f"{seeds:,} seeds", seeds, 2000) for seeds in (256, 4096)),
     *(gaussian(f"Dimension {dim}", 1024, 2000, dim=dim) for dim in (1, 10, 50)),
 ]
 TABLES = {"papers": PAPERS, "shapes": SHAPES, "growth": GROWTH}

@@ -25,7 +25,8 @@ from driftbatch.engine.store import root
 from driftbatch.engine.store.arrays import Array
 from driftbatch.engine.store.files.base import Files
 from driftbatch.engine.store.manifest import FAILED, PENDING, Manifest
-from driftbatch.engine.store.store import Counts, Store
+from driftbatch.engine.store.outcomes import Counts
+from driftbatch.engine.store.store import Store
 from driftbatch.errors import InputError
 
 MAX_ATTEMPTS = 3

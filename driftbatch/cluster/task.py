@@ -19,7 +19,7 @@ from driftbatch.engine.run.threads import Threads, available_cores
 from driftbatch.engine.run.worker import Work, checked_store
 from driftbatch.engine.store.files.base import Files
 from driftbatch.engine.store.manifest import DONE
-from driftbatch.engine.store.store import Counts
+from driftbatch.engine.store.outcomes import Counts
 
 #: Past this many restarts, a task requeues only after an attempt that stored something.
 FREE_RESTARTS = 2

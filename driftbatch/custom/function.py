@@ -23,7 +23,7 @@ from driftbatch.engine.job import labels
 from driftbatch.engine.job.experiment import Cells, Dimension, Grid, Output, Progress, Stored
 from driftbatch.engine.run.plan import GOLDEN
 from driftbatch.engine.store.chunking import SHORTEST_SERIES
-from driftbatch.engine.store.store import Failure
+from driftbatch.engine.store.outcomes import Failure
 from driftbatch.errors import InputError
 
 TRIALS = 16  #: Cells to try for one that returns.

@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, get_type_hints
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -85,7 +85,7 @@ class Timed(Experiment):
         self._mirror()
 
     def _mirror(self) -> None:
-        for name in Experiment.__annotations__.keys() - {"cell_timeout"}:
+        for name in get_type_hints(Experiment).keys() - {"cell_timeout"}:
             setattr(self, name, getattr(self._inner, name))
 
     def settle(self, grid: Grid, existing: Stored | None) -> None:

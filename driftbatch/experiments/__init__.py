@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import Any
 
-from driftbatch.engine.job.experiment import Experiment
+from driftbatch.engine.job.experiment import Declaration, Experiment
 from driftbatch.errors import InputError, suggestion
 
 _MODULES = {
@@ -20,6 +20,8 @@ _MODULES = {
     "geodesic_steps": "theory.geodesic_steps",
 }
 NAMES = tuple(_MODULES)
+#: Of those whose own module takes long to import.
+_DECLARED_APART = {"closed_loop": "closed_loop.declared"}
 
 
 def find(name: str) -> Experiment:
@@ -31,6 +33,7 @@ def find(name: str) -> Experiment:
 
 def describe(name: str) -> dict[str, Any]:
     """Its declaration as plain data."""
-    if name == "closed_loop":
-        return dict(import_module(f"{__name__}.closed_loop.declared").Declared().describe())
+    if module := _DECLARED_APART.get(name):
+        declared: Declaration = import_module(f"{__name__}.{module}").DECLARATION
+        return declared.describe()
     return find(name).describe()

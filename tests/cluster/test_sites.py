@@ -14,7 +14,8 @@ from driftbatch.cluster.queue import look
 from driftbatch.cluster.records import Assignment, Ledger, Sealed
 from driftbatch.cluster.submit import follow_up
 from driftbatch.engine.store.files import locate
-from driftbatch.engine.store.store import Counts, Store
+from driftbatch.engine.store.outcomes import Counts
+from driftbatch.engine.store.store import Store
 from driftbatch.errors import InputError
 from paced import COSTLY, Paced
 from slurm_cluster import wait_until

@@ -22,7 +22,8 @@ from driftbatch.cluster.submit import NO_PROGRESS, submit
 from driftbatch.engine.job.job import resolve
 from driftbatch.engine.run.run import GAVE_UP
 from driftbatch.engine.store.files import locate
-from driftbatch.engine.store.store import Counts, Store
+from driftbatch.engine.store.outcomes import Counts
+from driftbatch.engine.store.store import Store
 from driftbatch.errors import InputError
 from paced import COSTLY, Paced, chunk_files
 from slurm_cluster import wait_until

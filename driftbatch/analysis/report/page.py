@@ -17,7 +17,7 @@ from driftbatch.analysis.report.study import Request, read_study
 from driftbatch.analysis.report.tables import Table
 from driftbatch.analysis.statistics.budget import RATES
 from driftbatch.analysis.statistics.cells import DONE, in_words, job_of
-from driftbatch.engine.store.store import Counts, Failure
+from driftbatch.engine.store.outcomes import Counts, Failure
 from driftbatch.errors import InputError
 from driftbatch.pages.html import render
 

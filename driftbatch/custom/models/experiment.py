@@ -29,7 +29,7 @@ from driftbatch.engine.job.experiment import (
     Seed,
     Stored,
 )
-from driftbatch.engine.store.store import Failure
+from driftbatch.engine.store.outcomes import Failure
 from driftbatch.errors import InputError
 from driftbatch.trace.core.real import outside
 from driftbatch.trace.model import Sources
@@ -74,10 +74,6 @@ class ModelExperiment(Stepped):
     @property
     def parameters(self) -> Any:  # type: ignore[override]
         return self._declared[1]
-
-    def __getstate__(self) -> dict[str, Any]:
-        local = "_declared", "_router"
-        return {name: x for name, x in super().__getstate__().items() if name not in local}
 
     def maker(self, cells: Cells) -> Maker:
         return OfAClass(self.name, self._declared[0].takes_rng)

@@ -74,7 +74,12 @@ class Stepped(UsersCode):
         return {}, set()
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_local"}
+        """What is cached belongs to this process."""
+        return {
+            name: value
+            for name, value in vars(self).items()
+            if not isinstance(getattr(type(self), name, None), functools.cached_property)
+        }
 
     def routes(self, cells: Cells, setup: Setup) -> Iterator[tuple[Rows, Cells, Route]]:
         """The cells in groups that run together."""

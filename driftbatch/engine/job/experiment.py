@@ -262,36 +262,17 @@ class Stored(Protocol):
     def ragged(self) -> Sequence[str]: ...
 
 
-class Experiment(ABC):
-    """A model that can be swept. A cell's numbers must depend on its own parameters alone."""
+class Declaration:
+    """What `driftbatch list` and the reference show of an experiment."""
 
     name: str
     summary: str
     version: int  #: Raised whenever any output's bits change. A store never mixes two versions.
-    #: Earlier versions whose stores it continues all the same, as it agrees with them to round-off.
-    continues: tuple[int, ...] = ()
     parameters: type[Parameters]
-    qualifiers: tuple[str, ...] = ()  #: What may stand before a dot in a parameter's name.
     outputs: Sequence[Output]  #: All that it can write; a job gets those whose `dims` it has.
-    #: The parameters that may differ within one call of `compute`.
-    vectorised: tuple[str, ...] = ()
-    #: So many cells take no longer than one, as they fill SIMD lanes; they are not split up.
-    lanes: int = 1
-    devices: tuple[str, ...] = ("cpu",)
-    has_users_code = False
-    #: How its cells will run, where that is not evident. Each completes "NAME runs …".
-    remarks: Sequence[str] = ()
-    streams = False  #: Whether `stream` always gives cells one by one, so that any number will do.
-    #: For users' code, which has no version: see `fingerprint`; and its measured seconds a step.
-    fingerprint: str = ""
-    pace: float = 0.0
-    cell_timeout: float | None = None  #: Seconds after which a cell is stopped, and fails.
-
-    def settle(self, grid: Grid, existing: Stored | None) -> None:  # noqa: B027
-        """Work out whatever depends on users' code. `existing` describes the store, if any."""
 
     def describe(self) -> dict[str, Any]:
-        """The declaration as plain data, for `driftbatch list` and the reference."""
+        """As plain data."""
         return {
             "name": self.name,
             "version": self.version,
@@ -306,6 +287,30 @@ class Experiment(ABC):
             ],
             "outputs": [output.declaration() for output in self.outputs],
         }
+
+
+class Experiment(Declaration, ABC):
+    """A model that can be swept. A cell's numbers must depend on its own parameters alone."""
+
+    #: Earlier versions whose stores it continues all the same, as it agrees with them to round-off.
+    continues: tuple[int, ...] = ()
+    qualifiers: tuple[str, ...] = ()  #: What may stand before a dot in a parameter's name.
+    #: The parameters that may differ within one call of `compute`.
+    vectorised: tuple[str, ...] = ()
+    #: So many cells take no longer than one, as they fill SIMD lanes; they are not split up.
+    lanes: int = 1
+    devices: tuple[str, ...] = ("cpu",)
+    has_users_code = False
+    #: How its cells will run, where that is not evident. Each completes "NAME runs …".
+    remarks: Sequence[str] = ()
+    streams = False  #: Whether `stream` always gives cells one by one, so that any number will do.
+    #: For users' code, which has no version: see `fingerprint`; and its measured seconds a step.
+    fingerprint: str = ""
+    pace: float = 0.0
+    cell_timeout: float | None = None  #: Seconds after which a cell is stopped, and fails.
+
+    def settle(self, grid: Grid, existing: Stored | None) -> None:
+        """Work out whatever depends on users' code. `existing` describes the store, if any."""
 
     def dimensions(self, grid: Grid) -> Sequence[Dimension]:
         """The further dimensions that this grid's outputs have. May raise `InputError`."""

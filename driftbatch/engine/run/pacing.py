@@ -11,6 +11,8 @@ from driftbatch.engine.job.experiment import Cells, Experiment
 from driftbatch.engine.run import plan
 
 FIRST_CELLS, GROWTH = 16, 64
+#: Estimated seconds of a shipped vector kernel that need no trial: its formula is not 100× out.
+TRUSTED = 0.1
 MOST_OF_A_SEED = 64  #: Cells that are kept together for their seed's sake, where no lanes ask it.
 SLACK = 1.25  #: A batch that was estimated about right stays in one piece.
 
@@ -30,8 +32,9 @@ class Pacer:
         # Users' code has no formula for its cost, so other settings may cost anything.
         single = [x for x in cells.fixed.values() if np.isscalar(x)]
         kind, order, start = repr(single) if experiment.has_users_code else "", None, 0
+        brief = experiment.lanes > 1 and not kind and each * len(cells) < TRUSTED
         while (left := len(cells) - start) > 0:
-            tried = max(FIRST_CELLS, GROWTH * self._largest.get(kind, 0))
+            tried = max(left if brief else FIRST_CELLS, GROWTH * self._largest.get(kind, 0))
             timely = plan.BATCH_SECONDS / (self._ratio * each) if self._ratio else math.inf
             whole = (
                 experiment.streams or cells.device != "cpu" or left <= SLACK * min(tried, timely)

@@ -14,7 +14,7 @@ from driftbatch.engine.run.devices import SPEED
 from driftbatch.engine.store.arrays import Index
 from driftbatch.engine.store.chunking import BATCH_VALUES, costs, product
 from driftbatch.engine.store.manifest import DONE, PENDING, Manifest
-from driftbatch.engine.store.store import Counts
+from driftbatch.engine.store.outcomes import Counts
 
 BATCH_SECONDS = 10.0  #: The most work that an interruption loses, per core.
 SHORTEST_BLOCK = 0.1  #: Below this, writing the chunk again costs more than sharing it out saves.

@@ -17,7 +17,8 @@ from driftbatch.engine.run.plan import GOLDEN
 from driftbatch.engine.store.arrays import Array, Index
 from driftbatch.engine.store.files.base import ROOT, Files
 from driftbatch.engine.store.manifest import DONE
-from driftbatch.engine.store.store import Failure, Store
+from driftbatch.engine.store.outcomes import Failure
+from driftbatch.engine.store.store import Store
 from driftbatch.errors import InputError, StoreError
 
 LONGEST_CELL = 10.0  #: Estimated seconds. If every finished cell takes longer, there is no check.

@@ -17,7 +17,8 @@ from driftbatch.engine.store import moving, restore, root
 from driftbatch.engine.store.behind import WriteBehind
 from driftbatch.engine.store.files.base import ROOT, Files
 from driftbatch.engine.store.manifest import FAILED
-from driftbatch.engine.store.store import Counts, Failure, Store
+from driftbatch.engine.store.outcomes import Counts, Failure
+from driftbatch.engine.store.store import Store
 from driftbatch.progress import Progress
 
 SHOWN_FAILURES = 5

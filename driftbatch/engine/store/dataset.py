@@ -4,8 +4,8 @@ import itertools
 import math
 import uuid
 from collections.abc import Iterator
-from functools import partial
-from typing import TYPE_CHECKING, Any
+from functools import lru_cache, partial
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,7 +26,6 @@ if TYPE_CHECKING:
 FEW_CHUNKS = 16
 KINDS = 16  #: Of chunk, by status and by the part that lies in the grid, that are kept in mind.
 
-Run = tuple[int, slice, slice]
 State = tuple[NDArray[np.int8], NDArray[np.intp]]
 
 
@@ -155,19 +154,16 @@ class _Values:
 
     def __getitem__(self, key: tuple[int | slice, ...]) -> NDArray[Any]:
         picked = [range(length)[part] for part, length in zip(key, self.shape, strict=True)]
-        wanted = [range(p, p + 1) if isinstance(p, int) else p for p in picked]
+        wanted = tuple(range(p, p + 1) if isinstance(p, int) else p for p in picked)
         result = np.empty([len(places) for places in wanted], self.dtype)
-
-        def fill(box: tuple[Run, ...]) -> None:
-            index, inside, outside = zip(*box, strict=True) if box else ((), (), ())
-            self._copy(index, inside, result[*outside, ...])
-
-        boxes = list(itertools.product(*map(_runs, wanted, self._array.chunks)))
-        list((self._store.files.map if len(boxes) > 1 else map)(fill, boxes))
+        boxes = _boxes(wanted, self._array.chunks)
+        each = self._store.files.map if len(boxes) > 1 else map
+        list(each(partial(self._copy, result), boxes))
         return result.squeeze(tuple(i for i, p in enumerate(picked) if isinstance(p, int)))
 
-    def _copy(self, index: Index, inside: tuple[slice, ...], out: NDArray[Any]) -> None:
-        """Fill `out` from a part of one chunk."""
+    def _copy(self, result: Any, box: "_Box") -> None:
+        """Fill one chunk's part of a result."""
+        index, inside, out = box.chunk, box.inside, result[*box.outside, ...]
         store, array, grid = self._store, self._array, len(self._store.manifest.axes)
         status, done = self._states[index[:grid]]
         if array.name == "status":
@@ -183,8 +179,21 @@ class _Values:
                 out[array.unwritten(out)] = ""
 
 
-def _runs(places: range, length: int) -> Iterator[Run]:
-    """Each chunk that has some of these places: which of its own they are, and where they go."""
+class _Box(NamedTuple):
+    """A chunk that has some wanted places: which of its own they are, and where they go."""
+
+    chunk: Index = ()
+    inside: tuple[slice, ...] = ()
+    outside: tuple[slice, ...] = ()
+
+
+@lru_cache(maxsize=1)  # One variable after another is read alike.
+def _boxes(wanted: tuple[range, ...], chunks: Index) -> list[_Box]:
+    return [_Box(*zip(*box, strict=True)) for box in itertools.product(*map(_runs, wanted, chunks))]
+
+
+def _runs(places: range, length: int) -> Iterator[tuple[int, slice, slice]]:
+    """The boxes' sides along one dimension."""
     start, step = 0, places.step
     while rest := places[start:]:
         chunk, first = divmod(rest[0], length)

@@ -23,7 +23,8 @@ from driftbatch.engine.store import identity, root
 from driftbatch.engine.store.arrays import MOVED, Array, Index, has_moved
 from driftbatch.engine.store.files.base import ROOT, Change, Files
 from driftbatch.engine.store.manifest import DONE, FAILED, PENDING, Manifest
-from driftbatch.engine.store.store import Store, causes_in, causes_key, with_causes
+from driftbatch.engine.store.outcomes import causes_in, causes_key, with_causes
+from driftbatch.engine.store.store import Store
 from driftbatch.engine.store.verify import is_sound
 
 

@@ -10,9 +10,8 @@ import contextlib
 import copy
 import itertools
 import math
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -21,7 +20,7 @@ from numpy.typing import NDArray
 
 from driftbatch.engine.job.experiment import Results, padded
 from driftbatch.engine.job.labels import columns
-from driftbatch.engine.store import identity, root, seal
+from driftbatch.engine.store import identity, root
 from driftbatch.engine.store.arrays import (
     BLANK,
     MOVED,
@@ -32,51 +31,16 @@ from driftbatch.engine.store.arrays import (
     has_moved,
 )
 from driftbatch.engine.store.files.base import Change, Files, Read
-from driftbatch.engine.store.manifest import DONE, FAILED, PENDING, Manifest
+from driftbatch.engine.store.manifest import DONE, FAILED, Manifest
+from driftbatch.engine.store.outcomes import (
+    LONGEST_CAUSE,
+    Counts,
+    Failure,
+    causes_in,
+    causes_key,
+    with_causes,
+)
 from driftbatch.errors import StoreError
-
-LONGEST_CAUSE = 2000
-LONGEST_SHOWN_CAUSE = 160
-
-
-@dataclass(frozen=True)
-class Counts:
-    """Cells by their status."""
-
-    done: int = 0
-    failed: int = 0
-    pending: int = 0
-
-    @classmethod
-    def of(cls, status: NDArray[np.int8]) -> "Counts":
-        return cls(*(int(np.count_nonzero(status == state)) for state in (DONE, FAILED, PENDING)))
-
-    def __add__(self, other: "Counts") -> "Counts":
-        return Counts(
-            self.done + other.done, self.failed + other.failed, self.pending + other.pending
-        )
-
-    @property
-    def total(self) -> int:
-        return self.done + self.failed + self.pending
-
-
-@dataclass(frozen=True)
-class Failure:
-    """A failed cell: its label on each axis, and the cause."""
-
-    cell: dict[str, Any]
-    cause: str
-
-    def __str__(self) -> str:
-        return self.shown(LONGEST_SHOWN_CAUSE)
-
-    def shown(self, longest: int = LONGEST_CAUSE) -> str:
-        """On one line, with the cause cut to this length."""
-        labels = ", ".join(f"{name}={label!r}" for name, label in self.cell.items())
-        if len(cause := " ".join(self.cause.split())) > longest:
-            cause = f"{cause[: longest - 2]} …"
-        return f"{labels or 'the only cell'}: {cause}"
 
 
 class Store:
@@ -227,10 +191,9 @@ class Store:
 
     def parts(self, array: Array, chunk: Index, slots: NDArray[np.intp]) -> list[Index]:
         """The chunks along a variable's further dimensions in which some cells have values."""
-        if not slots.size:
-            return []
-        further = array.dims[len(chunk) :]
-        labels = self.labels(chunk, slots) if further else {}
+        if not (slots.size and (further := array.dims[len(chunk) :])):
+            return [()] * bool(slots.size)
+        labels = self.labels(chunk, slots)
         counts = [-(-self.manifest.reach(d, labels) // self.manifest.chunks[d]) for d in further]
         return list(itertools.product(*map(range, counts)))
 
@@ -360,21 +323,3 @@ def _as_slice(positions: NDArray[np.intp]) -> slice | NDArray[np.intp]:
     if positions.size and (np.diff(positions) == 1).all():
         return slice(positions[0], positions[-1] + 1)
     return positions
-
-
-def causes_key(chunk: Index) -> str:
-    """The file that says why a chunk's cells failed."""
-    return f"status/causes/{'.'.join(['c', *map(str, chunk)])}.json"
-
-
-def causes_in(stored: bytes | None) -> dict[int, str]:
-    """Causes by slot. They only explain, so a damaged record is no reason to stop."""
-    record = seal.decode(stored) or {}
-    return {slot: cause for cause, slots in record.get("causes", {}).items() for slot in slots}
-
-
-def with_causes(new: dict[int, str], stored: bytes | None) -> bytes:
-    slots = defaultdict(list)
-    for slot, cause in sorted((causes_in(stored) | new).items()):  # Whichever worker came first.
-        slots[cause].append(slot)
-    return seal.encode({"causes": slots})

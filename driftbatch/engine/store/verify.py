@@ -12,8 +12,9 @@ from driftbatch.engine.store import identity, root, seal
 from driftbatch.engine.store.arrays import Array, ChecksumError, Index
 from driftbatch.engine.store.files.base import COPY, ROOT, Change, Files
 from driftbatch.engine.store.manifest import DONE, FAILED, LABELS_PER_CHUNK, PENDING, Manifest
+from driftbatch.engine.store.outcomes import causes_key
 from driftbatch.engine.store.root import Root
-from driftbatch.engine.store.store import Store, causes_key
+from driftbatch.engine.store.store import Store
 from driftbatch.errors import InputError, StoreError
 
 

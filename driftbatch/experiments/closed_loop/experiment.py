@@ -170,9 +170,6 @@ class ClosedLoop(Declared, Plugged, Stepped):
     def _routers(self) -> dict[str, Router]:
         return {}
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: x for name, x in super().__getstate__().items() if name != "_routers"}
-
     def router(self, cells: Cells) -> Router:
         return tracing.router(self.maker(cells), list(self.sources.values()), self._routers)
 

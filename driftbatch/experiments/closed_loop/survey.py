@@ -12,7 +12,7 @@ from driftbatch.custom.models import compiled
 from driftbatch.custom.models.stepped import Stepped
 from driftbatch.custom.returns import Schema, Shape
 from driftbatch.engine.job.experiment import Cells, Grid, Output, Stored
-from driftbatch.engine.store.store import Failure
+from driftbatch.engine.store.outcomes import Failure
 from driftbatch.errors import InputError
 from driftbatch.experiments.closed_loop import outputs
 from driftbatch.experiments.closed_loop.model.family import is_discrete
@@ -80,7 +80,7 @@ def of(
         if not plan.own and plan.family is None:
             continue
         ((_, _, route),) = loop.routes(_usual(cell, grid), setup)
-        found.add(_entries(loop, setup, grid, route), cell["dim"])
+        found.add(_entries(loop, setup, grid, cell, route), cell["dim"])
         found.all_compiled &= route.traced is not None
         if route.traced:
             found.paces[choices(cell)] = route.traced.program.seconds
@@ -96,9 +96,9 @@ def _usual(cell: Cells, grid: Grid) -> Cells:
     return Cells(1, varying, {k: x for k, x in cell.fixed.items() if k not in varying})
 
 
-def _entries(loop: Stepped, setup: Setup, grid: Grid, route: Route) -> Schema:
-    """Those of the first cell that takes a few steps."""
-    cell = _usual(first(grid), grid)
+def _entries(loop: Stepped, setup: Setup, grid: Grid, start: Cells, route: Route) -> Schema:
+    """Those of the first cell that takes a few steps, from `start` on."""
+    cell = _usual(start, grid)
     span = Span(min(TRIAL_STEPS, cell["horizon"]))
     if route.traced is not None:
         outcome = route.run(loop.settings(cell), np.array([0]), loop.noise(cell), span)
@@ -107,7 +107,7 @@ def _entries(loop: Stepped, setup: Setup, grid: Grid, route: Route) -> Schema:
     others, causes = spread(grid, TRIALS), []
     for row in range(-1, len(others)):
         labels = others.labels(row) if row >= 0 else {}
-        tried = replace(first(grid), fixed={**first(grid).fixed, **labels})
+        tried = replace(start, fixed={**start.fixed, **labels})
         (reply,) = loop.trial(tried, setup, Span(min(span.horizon, tried["horizon"])))
         loop.note(reply.used)
         if reply.wrong:

@@ -13,7 +13,7 @@ from driftbatch.analysis.report import exhibits
 from driftbatch.analysis.report.page import page
 from driftbatch.analysis.report.study import Request, read_study
 from driftbatch.cli import invoke
-from driftbatch.engine.store.store import Counts
+from driftbatch.engine.store.outcomes import Counts
 from pages import Page
 
 RATES = [0.001, 0.01, 0.1, 1.0]

@@ -177,6 +177,21 @@ def test_layout_does_not_change_the_fit(monkeypatch):
     xr.testing.assert_allclose(fit_budget(lazy, "gap", 1600), whole)
 
 
+@pytest.mark.parametrize("infinite", [False, True])
+def test_a_grid_in_several_tiles_has_the_fit_of_the_whole(monkeypatch, infinite):
+    ds = synthetic()
+    # One seed has no cell at all, and another has none in the first tiles.
+    ds.status[3] = ds.status[5, 0] = 0
+    ds.gap[0, 2, 1, 1] += np.inf if infinite else 0
+    whole = fit_budget(ds, "gap", 1600)
+    monkeypatch.setattr(seeds_module, "REPLICATE_CELLS", 12 * 5)
+    xr.testing.assert_allclose(found := fit_budget(ds, "gap", 1600), whole, rtol=1e-9)
+    assert found.attrs == whole.attrs
+    if not infinite:
+        expected, _ = least_squares(ds.where(ds.status == 1), 1600)
+        np.testing.assert_allclose(found.coefficients, expected)
+
+
 def test_lazy_cells_are_not_loaded_at_once(monkeypatch):
     monkeypatch.setattr(seeds_module, "SLAB_CELLS", 2**16)
     values = da.random.default_rng(0).random((200_000, 10), chunks=(5000, 10))

@@ -1,6 +1,6 @@
 from dataclasses import asdict
 
-from driftbatch.engine.store.store import Failure
+from driftbatch.engine.store.outcomes import Failure
 
 
 def test_a_cause_is_shown_as_one_short_line_and_kept_whole():

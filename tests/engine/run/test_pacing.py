@@ -39,8 +39,9 @@ def test_cells_that_take_far_longer_than_estimated(timed, tmp_path):
     assert_right(open_toy(tmp_path))
 
 
-def test_quick_cells_go_in_a_few_calls_that_fill_their_lanes(timed, tmp_path):
-    timed.lanes = 8
-    run_toy(tmp_path, {"x": range(5), "seed": range(256)}, toy=timed, executor=Threads(1))
-    assert [len(set(cells.column("seed"))) for cells in timed.calls] == [8, 248]
+@pytest.mark.parametrize(("seconds", "calls"), [(1e-4, [8, 248]), (1e-6, [256])])
+def test_quick_cells_go_in_a_few_calls_that_fill_their_lanes(timed, tmp_path, seconds, calls):
+    timed.lanes, grid = 8, {"x": range(5), "seed": range(256)}
+    run_toy(tmp_path, grid, toy=timed, executor=Threads(1), seconds=seconds)
+    assert [len(set(cells.column("seed"))) for cells in timed.calls] == calls
     assert_right(open_toy(tmp_path))

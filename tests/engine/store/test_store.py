@@ -11,8 +11,14 @@ import zarr
 
 import driftbatch
 from driftbatch import IncompleteWarning, InputError
+from driftbatch.engine.job.job import resolve
+from driftbatch.engine.run.devices import hardware
+from driftbatch.engine.run.run import run
 from driftbatch.engine.run.threads import Threads
+from driftbatch.engine.store import root
+from driftbatch.engine.store.dataset import open_dataset
 from driftbatch.engine.store.files import locate
+from driftbatch.engine.store.files.memory import MemoryFiles
 from driftbatch.engine.store.store import Store
 from toy import Toy, assert_right, open_toy, run_toy
 
@@ -40,6 +46,29 @@ def test_plain_xarray_and_zarr_read_a_store_without_warnings(out, tmp_path):
         "Crc32cCodec",
     ]
     driftbatch.open(out).to_netcdf(tmp_path / "copy.nc", engine="scipy")
+
+
+def test_a_new_store_names_its_processor_without_a_further_write(out, monkeypatch):
+    monkeypatch.setattr(root, "amend", lambda *_: pytest.fail("the root was written again"))
+    run_toy(out, {"seed": range(3)})
+    assert json.loads(driftbatch.open(out).attrs["hardware"]) == [hardware("cpu")]
+
+
+def test_another_processor_is_added_to_the_record(out, monkeypatch):
+    run_toy(out, {"seed": range(3)})
+    own = hardware("cpu")
+    monkeypatch.setattr("driftbatch.engine.run.devices.hardware", lambda _: "other")
+    run_toy(out, {"seed": range(4)})
+    assert json.loads(driftbatch.open(out).attrs["hardware"]) == sorted([own, "other"])
+
+
+def test_a_store_in_memory_has_no_spare_room_and_the_same_values(out):
+    job = resolve(Toy(), {"seed": range(5), "x": [2, -1], "horizon": [9, 4]}, {"record_every": 2})
+    for files in (memory := MemoryFiles(), locate(out)):
+        run(job, files, Threads(2))
+    assert Store(memory).manifest.status.chunks == (5, 2, 2)
+    assert Store(locate(out)).manifest.status.chunks[0] > 5
+    xr.testing.assert_equal(open_dataset(memory, lazy=False), open_toy(out))
 
 
 def test_a_grid_with_no_axes(out):
