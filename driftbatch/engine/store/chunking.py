@@ -41,8 +41,8 @@ def costs(experiment: Experiment, cells: Cells) -> NDArray[np.float64]:
     return seconds.clip(min=1e-9)
 
 
-def chunk_lengths(job: Job, *, grows: bool = True) -> dict[str, int]:
-    """The chunk length of every axis and further dimension, with spare room if the grid `grows`."""
+def chunk_lengths(job: Job) -> dict[str, int]:
+    """The chunk length of every axis and further dimension."""
     trailing = _trailing_lengths(job)
     lengths = {
         dimension.name: dimension.room or len(dimension.labels) for dimension in job.dimensions
@@ -63,8 +63,7 @@ def chunk_lengths(job: Job, *, grows: bool = True) -> dict[str, int]:
         sharing = [output.dims for output in job.outputs if name in output.dims]
         in_file = cells * max(math.prod(trailing[d] for d in dims) for dims in sharing)
         trailing[name] *= max(1, SMALL_FILE // in_file)  # Room for longer values, where it is free.
-    sides = {name: others.get(name, seeds) for name in axes}
-    return (sides if grows else {k: min(n, len(axes[k])) for k, n in sides.items()}) | trailing
+    return {name: others.get(name, seeds) for name in axes} | trailing
 
 
 def _trailing_lengths(job: Job) -> dict[str, int]:

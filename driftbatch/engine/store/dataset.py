@@ -85,9 +85,9 @@ def _as_stored(store: Store, root: Root, lazy: bool, block: int) -> "xr.Dataset"
     for array in root.coordinates:
         labels = manifest.values_of(array, *shapes[array.name])
         given = manifest.along[array.name][1][: len(labels)]
-        data: Any = labels
+        data: Any = labels.copy()  # The user may edit it, and the manifest outlives this call.
         if array.data_type == "string" and given.dtype == object and is_plain(without_none(given)):
-            data = pd.Index(given, dtype=object)  # Left to itself, pandas turns None into NaN.
+            data = pd.Index(given, object, copy=True)  # Left to itself, it turns None into NaN.
         coordinates[array.name] = (array.dims, data, root.attributes(array))
     states = _States(store)
     for array in (*manifest.variables, manifest.status):

@@ -72,10 +72,11 @@ class Manifest:
     added: int = 0  #: How many of the last axes were fixed parameters at first.
     vacating: int = 0  #: How many of those are so new that files without them are left.
     former: "Manifest | None" = None  #: While new axes are only planned: the store as it is.
+    declared: Mapping[str, int] | None = None  #: Once `fitted`: the chunks that `layout` gives.
 
     @classmethod
-    def for_job(cls, job: Job, *, lasts: bool = True) -> "Manifest":
-        """The manifest of a new store. One that `lasts` may be extended by later jobs."""
+    def for_job(cls, job: Job) -> "Manifest":
+        """The manifest of a new store."""
         fields = job.experiment.parameters.model_fields
         return cls(
             experiment=job.experiment.name,
@@ -87,7 +88,7 @@ class Manifest:
                 for name, value in job.grid.fixed.items()
                 if value is not None or fields[name].default is not None
             },
-            chunks=chunk_lengths(job, grows=lasts or job.precision is not None),
+            chunks=chunk_lengths(job),
             descriptions=_descriptions(job)
             | {dimension.name: dimension.description for dimension in job.dimensions},
             bounds={d.name: d.bounded_by for d in job.dimensions if d.bounded_by},
@@ -111,7 +112,7 @@ class Manifest:
             "layout": {
                 "dimensions": labels,
                 "bounds": self.bounds,
-                "chunks": self.chunks,
+                "chunks": self.declared or self.chunks,
                 "descriptions": self.descriptions,
                 **{name: getattr(self, name) for name in _OF_HISTORY if getattr(self, name)},
                 "outputs": [output.declaration() for output in self.outputs],
@@ -153,6 +154,11 @@ class Manifest:
             **{name: json.loads(attributes[name]) for name in ("packages", "hardware", "notes")},
             **{name: layout[name] for name in _OF_USERS_CODE if name in layout},
         )
+
+    def fitted(self) -> "Manifest":
+        """Without the room that chunks keep for later labels. Its attributes are the same."""
+        sides = {name: min(self.chunks[name], len(self.labels[name])) for name in self.axes}
+        return replace(self, chunks={**self.chunks, **sides}, declared=self.chunks)
 
     def _array(self, name: str, dims: tuple[str, ...], kind: str, attributes: Any) -> Array:
         shape, chunks = [len(self.labels[d]) for d in dims], [self.chunks[d] for d in dims]

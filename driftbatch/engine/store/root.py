@@ -39,7 +39,9 @@ FORMATS = range(1, FORMAT_VERSION + 1)
 _GROUP = {"zarr_format": 3, "node_type": "group"}
 _INLINE = {"kind": "inline", "must_understand": False}
 #: A run asks several times what store its job would create.
-_NEW = WeakKeyDictionary[Job, dict[bool, Manifest]]()
+_NEW = WeakKeyDictionary[Job, Manifest]()
+#: Marks the root of a store in memory whose grid will never grow.
+_FITTED = "fitted"
 
 
 class Root:
@@ -120,7 +122,7 @@ class Root:
         if not document.items() >= _GROUP.items():
             return False
         if (block := document.get("consolidated_metadata")) is None:
-            return document.keys() <= {*_GROUP, "attributes", "consolidated_metadata"}
+            return document.keys() <= {*_GROUP, "attributes", "consolidated_metadata", _FITTED}
         if not isinstance(block, dict) or not block.items() >= _INLINE.items():
             return False
         if not isinstance(arrays := block.get("metadata"), dict):
@@ -150,12 +152,15 @@ class Root:
 @lru_cache(maxsize=1)  # A run reads the same root many times over.
 def _sealed_root(stored: bytes | None) -> Root | None:
     attributes = checked_attributes(document := seal.parse(stored))
-    return None if attributes is None else Root(_manifest_of(**attributes), document)
+    if attributes is None:
+        return None
+    return Root(_manifest_of(_FITTED in document, **attributes), document)
 
 
 @lru_cache(maxsize=1)  # Publishing changes the root, but not this.
-def _manifest_of(**attributes: str | int) -> Manifest:
-    return Manifest.from_attributes(attributes)
+def _manifest_of(fitted: bool, /, **attributes: str | int) -> Manifest:
+    manifest = Manifest.from_attributes(attributes)
+    return manifest.fitted() if fitted else manifest
 
 
 def _keys(manifest: Manifest) -> list[str]:
@@ -207,10 +212,7 @@ def existing(files: Files) -> Manifest | None:
 def intended(files: Files, job: Job) -> Manifest:
     """The manifest that running the job here would give. Refuses bad input; writes nothing."""
     if (manifest := existing(files)) is None:
-        known = _NEW.setdefault(job, {})
-        if files.lasts not in known:
-            known[files.lasts] = Manifest.for_job(job, lasts=files.lasts)
-        return known[files.lasts]
+        return _NEW[job] if job in _NEW else _NEW.setdefault(job, Manifest.for_job(job))
     with naming(files):
         return manifest.extended(job)
 
@@ -225,7 +227,9 @@ def prepare(files: Files, job: Job, hardware: str | None = None) -> Manifest:
 
     def commit(stored: bytes | None) -> bytes | None:
         if stored is None:
-            return Root(fresh).encode(replace(fresh, hardware=[hardware] if hardware else []))
+            marks = {} if files.lasts or job.precision else {_FITTED: True}
+            empty = Root(fresh, {**_GROUP, "attributes": {}, **marks})
+            return empty.encode(replace(fresh, hardware=[hardware] if hardware else []))
         root = Root.parse(stored, files)
         with naming(files):
             grown = root.manifest.extended(job)

@@ -129,10 +129,8 @@ class _SharedStepLowering(_StepLowering):
 class _Typing:
     """A typing context that works out each call once. Numba tries every template at each sight."""
 
-    _calls: ClassVar[dict[Any, Any]] = {}
-
-    def __init__(self, context: Any) -> None:
-        self._context = context
+    def __init__(self, context: Any, calls: dict[Any, Any]) -> None:
+        self._context, self._calls = context, calls
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._context, name)
@@ -147,9 +145,15 @@ class _Typing:
 
 class KernelCompiler(compiler.Compiler):
     lowering: type = _KernelLowering
+    #: The compilations under way, each inside the one before. Numba's lock guards it.
+    _nested: ClassVar[list["KernelCompiler"]] = []
 
     def define_pipelines(self) -> list[Any]:
-        self.state.typingctx = _Typing(self.state.typingctx)
+        # Steps inherit flags such as `fastmath` from a user's kernel, so calls are remembered
+        # only for as long as the outermost compilation.
+        outer = self._nested[0]
+        self.calls: dict[Any, Any] = {} if outer is self else outer.calls
+        self.state.typingctx = _Typing(self.state.typingctx, self.calls)
         (pipeline,) = super().define_pipelines()
         pipeline.passes = [
             (self.lowering if step is typed_passes.NativeLowering else step, description)
@@ -163,9 +167,11 @@ class KernelCompiler(compiler.Compiler):
         """The compiler makes millions of objects that last, and each collection visits them all."""
         collecting = gc.isenabled()
         gc.disable()
+        self._nested.append(self)
         try:
             return super().compile_extra(function)
         finally:
+            self._nested.pop()
             if collecting:
                 gc.enable()
 

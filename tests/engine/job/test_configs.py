@@ -157,3 +157,18 @@ def test_none_joins_an_axis_of_whole_numbers_and_a_class_takes_it():
     configs = [{"rate": 1}, {"rate": 2, "cap": 5, "horizon": 4}]
     ds = driftbatch.sweep("mine.py:Walk", {"config": configs}, workers=1)
     assert ds.x_final.values.tolist() == [1000, 5]
+
+
+@pytest.mark.parametrize("on_disk", [False, True])
+def test_editing_a_results_labels_changes_no_later_run(tmp_path, on_disk):
+    def swept(seeds):
+        grid = {"seed": range(seeds), "config": [{"gamma": 0.01}, {"gamma": 0.02}]}
+        out = tmp_path / "run.zarr" if on_disk else None
+        return driftbatch.sweep("gaussian_feedback", grid, {"horizon": 20}, out).load()
+
+    expected = (first := swept(2)).copy(deep=True)
+    first["gamma"] *= 100
+    xr.testing.assert_equal(swept(2), expected)
+    xr.testing.assert_equal(swept(3).isel(seed=slice(2)), expected)
+    if on_disk:
+        assert xr.open_zarr(tmp_path / "run.zarr").gamma.values.tolist() == [0.01, 0.02]

@@ -68,7 +68,7 @@ def test_a_store_in_memory_has_no_spare_room_and_the_same_values(out):
         run(job, files, Threads(2))
     assert Store(memory).manifest.status.chunks == (5, 2, 2)
     assert Store(locate(out)).manifest.status.chunks[0] > 5
-    xr.testing.assert_equal(open_dataset(memory, lazy=False), open_toy(out))
+    xr.testing.assert_identical(open_dataset(memory, lazy=False), open_toy(out))
 
 
 def test_a_grid_with_no_axes(out):
