@@ -122,7 +122,7 @@ class Root:
         if not document.items() >= _GROUP.items():
             return False
         if (block := document.get("consolidated_metadata")) is None:
-            return document.keys() <= {*_GROUP, "attributes", "consolidated_metadata", _FITTED}
+            return document.keys() <= {*_GROUP, "attributes", "consolidated_metadata"}
         if not isinstance(block, dict) or not block.items() >= _INLINE.items():
             return False
         if not isinstance(arrays := block.get("metadata"), dict):
@@ -222,14 +222,12 @@ def prepare(files: Files, job: Job, hardware: str | None = None) -> Manifest:
 
     A new store names the `hardware` that is about to fill it, which spares a worker that write.
     """
-    fresh = intended(files, job)
+    fresh, fitted = intended(files, job), not (files.lasts or job.precision)
     guard = claim(files)
 
     def commit(stored: bytes | None) -> bytes | None:
         if stored is None:
-            marks = {} if files.lasts or job.precision else {_FITTED: True}
-            empty = Root(fresh, {**_GROUP, "attributes": {}, **marks})
-            return empty.encode(replace(fresh, hardware=[hardware] if hardware else []))
+            return _first_root(replace(fresh, hardware=[hardware] if hardware else []), fitted)
         root = Root.parse(stored, files)
         with naming(files):
             grown = root.manifest.extended(job)
@@ -243,6 +241,14 @@ def prepare(files: Files, job: Job, hardware: str | None = None) -> Manifest:
     manifest = complete(files)
     identity.settle(files, guard, manifest)
     return manifest
+
+
+def _first_root(manifest: Manifest, fitted: bool) -> bytes:
+    if not fitted:
+        return Root(manifest).encode(manifest)
+    # No other file need come first, so it is published at once.
+    empty = Root(manifest := manifest.fitted(), {**_GROUP, "attributes": {}, _FITTED: True})
+    return empty.encode(manifest, publish=True)
 
 
 def claim(files: Files) -> identity.Guard:
@@ -281,8 +287,7 @@ def _manifest_in(stored: bytes | None) -> Manifest | None:
 def complete(files: Files) -> Manifest:
     """Publish all that the manifest has."""
     while not (root := Root.read(files)).is_complete:
-        # These files are for other programs, which never see a store in memory.
-        changes = derived(files, root.manifest, root.published) if files.lasts else {}
+        changes = derived(files, root.manifest, root.published)
         files.commit(changes, {ROOT: partial(_publish, files, root.manifest)})
     return root.manifest
 
