@@ -192,7 +192,7 @@ def clashes(axes: Iterable[Hashable], results: Container[Hashable]) -> dict[Hash
 
 
 def _within(array: xr.Variable, box: Mapping[Hashable, range]) -> xr.Variable:
-    """A part, perhaps lazy. A store's own variable is read directly, in half of Dask's time."""
+    """A part, perhaps lazy. A store's own variable is read directly, without Dask's overhead."""
     index = tuple(slice(box[dim].start, box[dim].stop) for dim in array.dims)
     stored = source_of(array.data) if array.chunks else None
     return array[index] if stored is None else xr.Variable(array.dims, stored[index])
