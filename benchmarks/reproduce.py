@@ -23,10 +23,11 @@ def measure(names: Sequence[str], cache: Path, out: Path) -> list[str]:
 
 
 def main() -> None:
-    names = TINY if harness.parser(__doc__).parse_args().tiny else ()
+    tiny = harness.parser(__doc__).parse_args().tiny
+    names, states = (TINY, ["Cold"]) if tiny else ((), ["Cold", "Warm"])
     with tempfile.TemporaryDirectory() as folder:
         cache = Path(folder, "cache")
-        rows = ([state, *measure(names, cache, Path(folder, state))] for state in ("Cold", "Warm"))
+        rows = ([state, *measure(names, cache, Path(folder, state))] for state in states)
         harness.print_table(HEADER, rows)
 
 

@@ -63,6 +63,5 @@ def test_models(name):
 
 
 def test_reproduce():
-    rows = table("reproduce.py")
-    assert [row["Compile cache"] for row in rows] == ["Cold", "Warm"]
-    assert all(re.fullmatch(r"[1-9][\d,]* MiB", row["Peak resident memory"]) for row in rows)
+    (row,) = table("reproduce.py")
+    assert re.fullmatch(r"[1-9][\d,]* MiB", row["Peak resident memory"])

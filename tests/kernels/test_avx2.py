@@ -22,6 +22,11 @@ JOBS = {name: next(iter(CASES[name].values()))[:2] for name in NAMES} | {
         {"horizon": 300, "exo_budget": 3, "burst_period": 70, "burst_high": 3},
     ),
     "gaussian_reflecting": ({"seed": range(11), "step_length": [0, 0.9]}, {"horizon": 70}),
+    # Each combination of parts is compiled apart, and all go through one code generator.
+    "closed_loop": (
+        {"seed": range(11), "environment": ["gaussian", "recommender", "regression"]},
+        {"dim": 3, "exo_per_step": 0.03, "gamma": 0.4, "learner": "window", "horizon": 37},
+    ),
     "adversarial_recursion": ({"a0": range(-20, 20)}, {"eta": 0.3, "r": 0.8, "horizon": 2000}),
 }
 AVX2 = "+avx,+avx2,+fma"
