@@ -78,7 +78,6 @@ SLOW = NEED_LINUX | {
 
 
 def pytest_configure(config):
-    gc.set_threshold(20_000)  # As the command does.
     # Hundreds of child processes import the package. Where PYTHONDONTWRITEBYTECODE is set, as in
     # many containers, each would compile it again.
     if not hasattr(config, "workerinput"):
