@@ -6,7 +6,7 @@ writers that overlap, one finds either a changed file or its draft gone, and sta
 lock only saves wasted attempts, and it does no harm if another node cannot see it.
 """
 
-# ruff: noqa: PTH123, PTH208
+# ruff: noqa: PTH208
 
 import contextlib
 import errno
@@ -60,11 +60,10 @@ class Folder:
 
     def read(self, key: str) -> bytes | None:
         try:
-            descriptor = self._open(key, os.O_RDONLY)
+            with open(key, "rb", buffering=0, opener=self._open) as file:
+                return file.read()
         except (FileNotFoundError, NotADirectoryError):
             return None
-        with open(descriptor, "rb", buffering=0) as file:
-            return file.read()
 
     def commit(self, stages: Sequence[Mapping[str, Change]]) -> None:
         """One attempt at `Files.commit`."""
