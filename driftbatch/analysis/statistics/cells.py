@@ -94,7 +94,7 @@ class Cells:
     def slabs(self, size: int) -> Iterator[tuple[Index, list[Floats]]]:
         """Load the arrays about so many values at a time."""
         for index in self._pieces(tuple(self.box), size):
-            box = {dim: self.box[dim][where] for dim, where in zip(self.box, index, strict=True)}
+            box = self.part(*index).box
             parts: dict[Hashable, xr.Variable] = {
                 i: _within(array, box) for i, array in enumerate(self.arrays)
             }
