@@ -67,7 +67,7 @@ SLOW = NEED_LINUX | {
     "gpu/test_without_a_card.py",
     "kernels/compile/test_cache.py::test_concurrent_writers_then_a_hit_then_an_edit",
     "monitor/estimate/test_noise.py",
-    "monitor/read/test_reading.py::test_repeated_times_keep_their_order_across_threads_and_batches",
+    "monitor/read/test_columns.py::test_repeated_times_keep_their_order_across_threads_and_batches",
     "papers/test_claims.py::test_a_figure_has_stable_bytes",
     "papers/test_liang_theory.py",
     "papers/test_reproduce.py",
